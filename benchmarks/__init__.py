@@ -1,0 +1,1 @@
+"""Ratios beside their targets. Each module but `harness` defines `rows()`."""

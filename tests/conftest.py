@@ -1,0 +1,61 @@
+"""Fixtures that every folder of tests may use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Real files of other tools, which are kept beside the checkout."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the sample files are not beside this checkout")
+    return folder
+
+
+def _run(arguments, cwd, env, code, timeout):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+    assert code is None or done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `tracebind` in `tmp_path`, and checks its exit code unless that is None."""
+
+    def run(*arguments, code=0, cwd=tmp_path, env=None, timeout=300):
+        return _run(["-m", "tracebind", *arguments], cwd, env, code, timeout)
+
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs source text as a script in `tmp_path`, like `cli`."""
+
+    def run(source, *arguments, code=0, env=None, timeout=300):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source), encoding="utf-8")
+        return _run([script, *arguments], tmp_path, env, code, timeout)
+
+    return run

@@ -1,0 +1,5 @@
+"""`python -m tracebind`."""
+
+from .cli.main import main
+
+main()

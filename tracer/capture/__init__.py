@@ -1,0 +1,1 @@
+"""Whole-framework capture and the API tracer."""

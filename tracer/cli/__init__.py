@@ -1,0 +1,1 @@
+"""The `tracebind` command."""

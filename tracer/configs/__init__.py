@@ -1,0 +1,1 @@
+"""Recorded values and their text dialects."""

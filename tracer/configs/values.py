@@ -1,0 +1,93 @@
+"""What a trace knows about an argument or a result.
+
+Python's own scalars, lists, tuples, slices and ranges stand for themselves.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import TypeAlias
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """An array's metadata. A size is None where it is ragged or unknown."""
+
+    library: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    strides: tuple[int, ...] | None = None
+    device: str = "cpu"
+    requires_grad: bool = False
+    layout: str = "strided"
+    subclass: str | None = None
+    # Only where strides are not whole elements, as in a field of a packed struct.
+    byte_strides: tuple[int, ...] | None = None
+    # The least and the greatest element, recorded on request.
+    value_range: tuple[int, int] | None = None
+    # A file of the tensor's values, relative to the trace's folder.
+    saved: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """A constant that a library knows by name.
+
+    `kind` is dtype, device, layout, memory_format, qscheme, type or enum. The library
+    of a type or an enum is its module, and an enum's name is `Class.MEMBER`.
+    """
+
+    kind: str
+    library: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A number with a library's own type, such as `numpy.float32(2)`."""
+
+    library: str
+    dtype: str
+    value: bool | int | float | complex
+
+
+@dataclass(frozen=True, slots=True)
+class Dict:
+    """A dict, as pairs: two keys may have been recorded alike."""
+
+    items: tuple[tuple[Value, Value], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """An object of which only the type is known."""
+
+    type_name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A value too long or too deep to record whole, and the part that was kept."""
+
+    type_name: str
+    length: int
+    head: Value
+
+
+Value: TypeAlias = (
+    "None | bool | int | float | complex | str | bytes | EllipsisType | slice | range"
+    " | list[Value] | tuple[Value, ...] | Tensor | Named | Scalar | Dict | Opaque | Cut"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """One call, with its arguments as they were passed to the target.
+
+    `==` takes 1, 1.0 and True for the same, so tell configs apart by their text.
+    """
+
+    api: str
+    args: tuple[Value, ...] = ()
+    kwargs: tuple[tuple[str, Value], ...] = ()

@@ -1,0 +1,1 @@
+"""Kernels, spans, the trace writer, device timers and stream executors."""

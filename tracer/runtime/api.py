@@ -1,0 +1,27 @@
+"""What a `Kernel` was told about its API."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Api(NamedTuple):
+    """The arguments of `Kernel`, with the defaults filled in."""
+
+    target: str
+    event: IntEnum
+    # Declared APIs only. Variadic parameters keep their stars.
+    params: tuple[str, ...] | None
+    name: str
+    level: int
+    # The name of a device timer.
+    device: str | None
+    # Parameters that the target writes to, and those that are its scratch space.
+    writes: tuple[str, ...]
+    workspace: tuple[str, ...]
+    # Parameters that do not identify a config.
+    ignore: tuple[str, ...]
+    # Valid values of index tensors, which replay reads.
+    ranges: Mapping[str, tuple[int | str, int | str]] | None
