@@ -1,0 +1,1 @@
+"""Turns specs into modules: load, validate, model, plan, render, format, write."""

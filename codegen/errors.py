@@ -1,0 +1,93 @@
+"""Where a fault is, and the collector that lets all of them be reported together."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+_MAX_SHOWN = 200
+_MAX_QUOTED = 120
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Position:
+    """A place in a file. Lines and columns count from 1."""
+
+    file: str
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, order=True)
+class Fault:
+    position: Position
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.position}: {self.message}")
+
+
+class SpecError(ValueError):
+    """Bad input to the generator. Its text has one line for each fault."""
+
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__(*faults)
+        self.faults = tuple(sorted(set(faults)))
+
+    def __str__(self) -> str:
+        lines = [str(fault) for fault in self.faults[:_MAX_SHOWN]]
+        if len(self.faults) > _MAX_SHOWN:
+            lines.append(f"... and {len(self.faults) - _MAX_SHOWN} more")
+        return "\n".join(lines)
+
+
+class Faults:
+    """Collects errors and warnings. When `strict`, every warning is an error."""
+
+    def __init__(self, strict: bool = False) -> None:
+        self.strict = strict
+        self.errors: list[Fault] = []
+        self.warnings: list[Fault] = []
+        # Facts that the user should know, and that are nobody's mistake.
+        self.notes: list[str] = []
+
+    def error(self, position: Position, message: str) -> None:
+        self.errors.append(Fault(position, message))
+
+    def warn(self, position: Position, message: str) -> None:
+        found = self.errors if self.strict else self.warnings
+        found.append(Fault(position, message))
+
+    def check(self) -> None:
+        """Raise all the errors so far, if there are any."""
+        if self.errors:
+            raise SpecError(*self.errors)
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(text: str) -> str:
+    """Text from a file, as a message shows it."""
+    if len(text) > _MAX_QUOTED:
+        text = text[:_MAX_QUOTED] + "..."
+    return json.dumps(text, ensure_ascii=False)
+
+
+def suggest(name: str, options: Iterable[str], otherwise: str = "") -> str:
+    """A remedy for a misspelt name: the nearest option, or else the choices."""
+    choices = list(options)
+    lowered = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(name[:_MAX_QUOTED].lower(), lowered, 1, 0.7)
+    if close:
+        return f"did you mean {quoted(lowered[close[0]])}?"
+    return otherwise or f"use one of {', '.join(choices)}"
