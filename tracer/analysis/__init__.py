@@ -1,0 +1,1 @@
+"""Reads any trace into the same tables, and answers questions about them."""
