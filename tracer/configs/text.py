@@ -6,13 +6,21 @@ import math
 import re
 from collections.abc import Callable, Iterable
 
-from .parser import parse_config
+from .parser import Call, parse_config
 from .strides import row_major
 from .values import Config, Cut, Dict, Named, Opaque, Scalar, Tensor, Value
 
-__all__ = ["brief", "brief_value", "format_config", "format_value", "parse_config"]
+__all__ = [
+    "brief",
+    "brief_value",
+    "format_call",
+    "format_config",
+    "format_value",
+    "parse_config",
+    "quote",
+]
 
-_is_api = re.compile(r"[A-Za-z_][A-Za-z0-9_]*((\.|::)[A-Za-z0-9_]+)*").fullmatch
+_is_api = re.compile(r"[A-Za-z_][A-Za-z0-9_]*((\.|::)[A-Za-z0-9_]+)+").fullmatch
 _is_keyword = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
 # Python refuses to print or read very long integers in decimal.
 _LARGEST_DECIMAL_BITS = 2048
@@ -22,6 +30,17 @@ def format_config(config: Config) -> str:
     """One line that `parse_config` reads back as the same config."""
     api = config.api if _is_api(config.api) else quote(config.api)
     return f"{api}({_arguments(config, format_value)})"
+
+
+def format_call(call: Call) -> str:
+    """A config with its outcome, count and time, as `parse_line` reads them."""
+    line = format_config(call.config)
+    if call.result:
+        line += f" -> {format_value(call.result[0])}"
+    elif call.raised is not None:
+        line += f" raises {quote(call.raised)}"
+    line += f"  # calls={call.calls}"
+    return line if call.time_ns is None else f"{line} time_ns={call.time_ns}"
 
 
 def format_value(value: Value) -> str:

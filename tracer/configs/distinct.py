@@ -1,0 +1,157 @@
+"""Folds calls into distinct configs, in memory that grows with those alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .parser import Call
+from .text import format_config, format_value
+from .values import Config, Cut, Dict, Opaque, Tensor, Value
+
+
+class Ignored(NamedTuple):
+    """The arguments of one API that do not identify a config."""
+
+    positions: frozenset[int] = frozenset()
+    keywords: frozenset[str] = frozenset()
+    # Where a variadic parameter that is ignored begins.
+    rest: int | None = None
+
+    @classmethod
+    def of(cls, names: Sequence[str], params: Sequence[str]) -> Ignored:
+        """`params` are all of the API's parameters, variadic ones with their stars."""
+        positions, rest = set(), None
+        for position, param in enumerate(params):
+            if param.startswith("*"):
+                rest = position if param[1:] in names else None
+                break
+            if param in names:
+                positions.add(position)
+        return cls(frozenset(positions), frozenset(names), rest)
+
+
+def tensors_in(value: Value) -> Iterator[Tensor]:
+    """Every tensor in a value, in the order in which it is written."""
+    found: list[Tensor] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor)
+        return tensor
+
+    map_tensors(value, note)
+    return iter(found)
+
+
+def arguments_of(config: Config) -> list[Value]:
+    return [*config.args, *(value for _, value in config.kwargs)]
+
+
+def map_tensors(value: Value, change: Callable[[Tensor], Value]) -> Value:
+    """The value with each tensor replaced."""
+    match value:
+        case Tensor():
+            return change(value)
+        case list() | tuple():
+            return type(value)([map_tensors(item, change) for item in value])
+        case slice():
+            bounds = (value.start, value.stop, value.step)
+            return slice(*[map_tensors(bound, change) for bound in bounds])
+        case Dict(items):
+            pairs = [(map_tensors(k, change), map_tensors(v, change)) for k, v in items]
+            return Dict(tuple(pairs))
+        case Cut():
+            return replace(value, head=map_tensors(value.head, change))
+    return value
+
+
+def map_config(config: Config, change: Callable[[Tensor], Value]) -> Config:
+    args = tuple([map_tensors(value, change) for value in config.args])
+    kwargs = tuple([(key, map_tensors(value, change)) for key, value in config.kwargs])
+    return Config(config.api, args, kwargs)
+
+
+class Distinct:
+    """Distinct configs in the order first seen, each with its total count and time.
+
+    A tensor's range and saved values describe a call and not its config. With
+    `by_values`, calls whose saved values differ stay apart all the same.
+    """
+
+    def __init__(self, by_values: bool = False) -> None:
+        self._by_values = by_values
+        self._calls: dict[str, Call] = {}
+
+    def __iter__(self) -> Iterator[Call]:
+        return iter(self._calls.values())
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def add(self, call: Call, ignored: Ignored | None = None) -> None:
+        config = call.config if ignored is None else _masked(call.config, ignored)
+        key = format_config(config)
+        has_facts = "value_range=" in key or "saved=" in key
+        if has_facts:
+            key = format_config(map_config(config, self._identity))
+        if (first := self._calls.get(key)) is None:
+            self._calls[key] = call
+        else:
+            self._calls[key] = _merged(first, call, has_facts and ignored is None)
+
+    def _identity(self, tensor: Tensor) -> Tensor:
+        saved = tensor.saved if self._by_values else None
+        return replace(tensor, value_range=None, saved=saved)
+
+
+def _masked(config: Config, ignored: Ignored) -> Config:
+    args = tuple(
+        None if position in ignored.positions else value
+        for position, value in enumerate(config.args[: ignored.rest])
+    )
+    kwargs = tuple(pair for pair in config.kwargs if pair[0] not in ignored.keywords)
+    return Config(config.api, args, kwargs)
+
+
+def _merged(first: Call, other: Call, widen: bool) -> Call:
+    times = [call.time_ns for call in (first, other) if call.time_ns is not None]
+    total = first.calls + other.calls
+    # A config that both returned and raised depends on values; it stands for the former.
+    if first.result and other.result:
+        first = first._replace(result=(_common(first.result[0], other.result[0]),))
+        if widen:
+            first = first._replace(config=_widened(first.config, other.config))
+    elif other.result or (not first.result and first.raised is None and other.raised):
+        first = other
+    return first._replace(calls=total, time_ns=sum(times) if times else None)
+
+
+def _widened(config: Config, other: Config) -> Config:
+    others = tensors_in(arguments_of(other))
+
+    def widen(tensor: Tensor) -> Tensor:
+        ours, theirs = tensor.value_range, next(others).value_range
+        if ours and theirs:
+            theirs = min(ours[0], theirs[0]), max(ours[1], theirs[1])
+        return replace(tensor, value_range=theirs or ours)
+
+    return map_config(config, widen)
+
+
+def _common(one: Value, other: Value) -> Value:
+    """What two results of one config share. A size that differs becomes unknown."""
+    match one, other:
+        case Tensor() as a, Tensor() as b if (a.dtype, len(a.shape)) == (
+            b.dtype,
+            len(b.shape),
+        ):
+            if a.shape == b.shape:
+                return a
+            sizes = zip(a.shape, b.shape, strict=True)
+            shape = tuple(size if size == same else None for size, same in sizes)
+            return replace(a, shape=shape, strides=None)
+        case (list() | tuple() as a, list() | tuple() as b) if len(a) == len(b):
+            return type(a)(map(_common, a, b))
+    same = type(one) is type(other) and not isinstance(one, (Tensor, list, tuple))
+    return one if same or format_value(one) == format_value(other) else Opaque("varies")

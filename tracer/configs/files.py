@@ -1,0 +1,131 @@
+"""Reads config files as people save them, a line at a time."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from .errors import ConfigError
+from .parser import MAX_LINE, Call, LineError, parse_line
+
+# A file that starts with this many bad lines is some other kind of file.
+_HOPELESS = 20
+# Repeats of a line are counted without parsing, for this much distinct text at a time.
+_REMEMBERED = 1 << 20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+def read_calls(path: Path, report: Callable[[str], None]) -> Iterator[Call]:
+    """The file's calls. Each bad line goes to `report` as `file:line:column: why`.
+
+    A file that has bad lines and no good one raises `ConfigError`.
+    """
+    known: dict[str, list[Call]] = {}
+    repeats: Counter[str] = Counter()
+    remembered = 0
+    problems = _Problems(path, report)
+    with _open(path) as file:
+        for number, line in enumerate(_lines(file, path), 1):
+            if line in known:
+                repeats[line] += 1
+                continue
+            try:
+                calls = _parse(line)
+            except LineError as error:
+                problems.add(f"{path}:{number}:{error.column}: {error.reason}")
+                continue
+            if calls:
+                problems.release()
+            yield from calls
+            known[line] = calls
+            remembered += len(line) + 1
+            if remembered > _REMEMBERED:
+                yield from _repeated(known, repeats)
+                known, repeats, remembered = {}, Counter(), 0
+    problems.finish()
+    yield from _repeated(known, repeats)
+
+
+class _Problems:
+    """Holds reports back until a good line shows that this is a config file."""
+
+    def __init__(self, path: Path, report: Callable[[str], None]) -> None:
+        self._path = path
+        self._report = report
+        self._held: list[str] | None = []
+
+    def add(self, message: str) -> None:
+        if self._held is None:
+            self._report(message)
+            return
+        self._held.append(message)
+        if len(self._held) >= _HOPELESS:
+            self.finish()
+
+    def release(self) -> None:
+        for message in self._held or ():
+            self._report(message)
+        self._held = None
+
+    def finish(self) -> None:
+        if self._held:
+            raise ConfigError(
+                f"{self._held[0]}; found no config, so this is not a config file"
+            )
+
+
+def _repeated(known: dict[str, list[Call]], repeats: Counter[str]) -> Iterator[Call]:
+    for line, times in repeats.items():
+        for call in known[line]:
+            time_ns = call.time_ns and call.time_ns * times
+            yield call._replace(calls=call.calls * times, time_ns=time_ns)
+
+
+def _parse(line: str) -> list[Call]:
+    if not line.isascii():
+        if undecoded := _UNDECODED.search(line):
+            reason = "the line is not valid UTF-8; save the file as UTF-8"
+            raise LineError(reason, undecoded.start() + 1)
+        # Files joined with `cat` have a byte order mark where each of them began.
+        line = line.lstrip("\ufeff").strip()
+    return parse_line(line)
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a text file that starts with these bytes."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    if len(head) >= 2 and head[:2].count(0) == 1:
+        return "utf-16-le" if head[0] else "utf-16-be"
+    return "utf-8-sig"
+
+
+def _open(path: Path) -> TextIO:
+    file = path.open("rb")
+    encoding = encoding_of(file.peek(4))
+    errors = "surrogateescape" if encoding == "utf-8-sig" else "surrogatepass"
+    return io.TextIOWrapper(file, encoding, errors)
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    try:
+        while line := file.readline(MAX_LINE + 1):
+            yield line.removesuffix("\n")
+            while len(line) > MAX_LINE and not line.endswith("\n"):
+                line = file.readline(MAX_LINE + 1)
+    except UnicodeError:
+        raise ConfigError(
+            f"{path}: damaged {file.encoding} text; save the file as UTF-8"
+        ) from None
