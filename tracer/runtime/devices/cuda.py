@@ -1,0 +1,213 @@
+"""Times a launch by two PyTorch CUDA events around it, on the current stream."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ...generated.events import TracerEventType
+from ..records import notice, now
+from .identity import stream_id
+from .timers import DeviceEvent, StreamTimer
+
+# `elapsed_time` gives float32 milliseconds, which resolve 60 ns at one second.
+_ANCHOR_EVERY_NS = 1_000_000_000
+_ANCHOR_SPIN_NS = 200_000
+_MOST_ITEMS = 16
+
+
+def cuda_stream_id(stream: Any) -> int:
+    return stream_id(("cuda", stream.device_index, stream.cuda_stream))
+
+
+class _Anchor(NamedTuple):
+    event: Any
+    time_ns: int
+
+
+class _Device:
+    def __init__(self, index: int) -> None:
+        # An event stays with the device on which it was first recorded.
+        self.pool: list[Any] = []
+        # Streams come from a pool that programs share; few ask for a high priority.
+        self._idle = torch.cuda.Stream(index, priority=-1)  # type: ignore[no-untyped-call]
+        self._anchor: _Anchor | None = None
+        self._due_ns = 0
+
+    def record(self, stream: Any) -> Any:
+        try:
+            event = self.pool.pop()
+        except IndexError:
+            event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        event.record(stream)
+        return event
+
+    def anchor(self) -> _Anchor:
+        """An event on an idle stream, with the host's time at which it was seen."""
+        if self._anchor is None or now() >= self._due_ns:
+            event = self.record(self._idle)
+            if self._anchor is None:
+                # The first record also creates the event and may start the context.
+                event.synchronize()
+                event.record(self._idle)
+                event.synchronize()
+                self._anchor = _Anchor(event, now())
+            else:
+                give_up = now() + _ANCHOR_SPIN_NS
+                while not event.query() and now() < give_up:
+                    pass
+                if (seen := now()) < give_up:
+                    self._anchor = _Anchor(event, seen)
+            self._due_ns = now() + _ANCHOR_EVERY_NS
+        return self._anchor
+
+
+class _Work(NamedTuple):
+    stream: Any
+    anchor: _Anchor
+    start: Any
+    end: Any
+    event: int = TracerEventType.Kernel
+    bytes: int = 0
+
+
+class _Nesting(threading.local):
+    """Only one of two nested launches is timed, or their work would count twice."""
+
+    # Inside a launch whose API names this timer, which stands for all within it.
+    claimed = False
+    timed = 0
+
+
+class Timer(StreamTimer):
+    def __init__(self) -> None:
+        if not torch.cuda.is_available():
+            raise RuntimeError(
+                'the device timer "cuda" needs a GPU, and torch.cuda.is_available() '
+                "is False"
+            )
+        self._devices: dict[int, _Device] = {}
+        self._nesting = _Nesting()
+        self._capturing: Any = None
+
+    def before(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], declared: bool
+    ) -> Any:
+        nesting = self._nesting
+        if nesting.claimed:
+            return None
+        # Asking for the current stream would start CUDA, and forbid a later fork.
+        if not declared and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            return None
+        tensors = _tensors((*args, *kwargs.values()))
+        source = next((device for device, _ in tensors if device.type == "cuda"), None)
+        target = kwargs.get("device")
+        if source is None and type(target) in (str, torch.device):
+            named = torch.device(target)  # type: ignore[arg-type]
+            stream = torch.cuda.current_stream(named if named.type == "cuda" else None)
+        else:
+            stream = torch.cuda.current_stream(source)
+        if self._in_capture(stream):
+            return None
+        device = self._device(stream)
+        anchor = device.anchor()
+        begun = _Work(stream, anchor, device.record(stream), None)
+        nesting.claimed = declared
+        return begun, declared, nesting.timed, source is not None, tensors[:2]
+
+    def after(self, token: Any, launch_ns: int, result: Any) -> Any:
+        if token is None:
+            return None
+        begun, declared, timed, from_gpu, inputs = token
+        nesting = self._nesting
+        nesting.claimed = False
+        device = self._device(begun.stream)
+        outputs = _tensors((result,))
+        to_gpu = any(place.type == "cuda" for place, _ in outputs)
+        if (
+            nesting.timed != timed
+            or not (declared or from_gpu or to_gpu)
+            or self._in_capture(begun.stream)
+        ):
+            device.pool.append(begun.start)
+            return None
+        nesting.timed += 1
+        work = begun._replace(end=device.record(begun.stream))
+        if len(outputs) == len(inputs) == 1 and outputs[0][0] != inputs[0][0]:
+            return work._replace(event=TracerEventType.Memcpy, bytes=outputs[0][1])
+        return work
+
+    def mark(self, stream: Any, since: Any = None) -> Any:
+        if self._in_capture(stream):
+            return None
+        device = self._device(stream)
+        anchor = device.anchor()
+        event = device.record(stream)
+        if since is None:
+            return _Work(stream, anchor, event, event)
+        return since._replace(end=event)
+
+    def poll(self, work: Any) -> Sequence[DeviceEvent] | None:
+        if work is None:
+            return ()
+        if self._capture_is_open() or not work.end.query():
+            return None
+        stream, anchor, first, last, kind, size = work
+        start = anchor.time_ns + round(anchor.event.elapsed_time(first) * 1e6)
+        end = start + round(first.elapsed_time(last) * 1e6)
+        self._device(stream).pool.extend((last,) if first is last else (first, last))
+        # PyTorch uses each device's primary context and no other.
+        index = stream.device_index
+        return [
+            DeviceEvent(start, end, kind, index, index, cuda_stream_id(stream), size)
+        ]
+
+    def wait(self, work: Any) -> Sequence[DeviceEvent]:
+        work.end.synchronize()
+        return super().wait(work)
+
+    def _device(self, stream: Any) -> _Device:
+        index = stream.device_index
+        return self._devices.get(index) or self._devices.setdefault(
+            index, _Device(index)
+        )
+
+    def _in_capture(self, stream: Any) -> bool:
+        """An event recorded in a capture becomes a node of the graph, with no time."""
+        if not _is_capturing(stream):
+            return self._capture_is_open()
+        self._capturing = stream
+        notice(
+            "Launches during a CUDA graph capture run nothing and have no device "
+            'time. To time the graph, wrap its replay in an API with "device: cuda"'
+        )
+        return True
+
+    def _capture_is_open(self) -> bool:
+        """Querying any event, from any thread, would invalidate a capture."""
+        if self._capturing is not None and not _is_capturing(self._capturing):
+            self._capturing = None
+        return self._capturing is not None or torch.cuda.is_current_stream_capturing()
+
+
+def _is_capturing(stream: Any) -> bool:
+    if stream == torch.cuda.current_stream():
+        return torch.cuda.is_current_stream_capturing()
+    with torch.cuda.stream(stream):
+        return torch.cuda.is_current_stream_capturing()
+
+
+def _tensors(values: Iterable[Any]) -> list[tuple[torch.device, int]]:
+    """The device and the size in bytes of each tensor, in lists too."""
+    found = []
+    with torch._C.DisableTorchFunction():
+        for value in values:
+            for item in (
+                value[:_MOST_ITEMS] if type(value) in (list, tuple) else (value,)
+            ):
+                if issubclass(type(item), torch.Tensor):
+                    found.append((item.device, item.numel() * item.element_size()))
+    return found

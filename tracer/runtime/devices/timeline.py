@@ -1,0 +1,207 @@
+"""The extension that ties launches to timers and writes `device` records."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ...generated.events import TracerEventType
+from ...generated.records import DEVICE
+from .. import records
+from ..api import Api
+from ..extensions import Extension, Watch
+from .backlog import Backlog
+from .identity import THREAD_DEVICE
+from .timers import HOST, DeviceEvent, DeviceTimer, UntimedError, make_timer
+
+if TYPE_CHECKING:
+    from .lanes import Lane
+
+
+class _Running(threading.local):
+    # Set by an executor around a launch of a static program.
+    lane: Lane | None = None
+
+
+running = _Running()
+_DEVICE_EVENTS = frozenset(
+    {TracerEventType.Kernel, TracerEventType.Memcpy, TracerEventType.Memset}
+)
+
+
+class Timeline(Extension):
+    # The one whose window is open.
+    active: ClassVar[Timeline | None] = None
+
+    def __init__(self, device: str | None, sync: bool) -> None:
+        self.sync = sync
+        self.backlog = Backlog()
+        self.measured = False
+        self._watched = False
+        self._timers: dict[str, DeviceTimer | str] = {}
+        self._device = None if device == HOST else device
+        if self._device is not None:
+            self._timers[self._device] = make_timer(self._device)
+
+    def resume(self) -> None:
+        Timeline.active = self
+
+    def pause(self) -> None:
+        Timeline.active = None
+        self.backlog.drain()
+
+    def step(self) -> None:
+        self.backlog.collect()
+
+    def stop(self) -> None:
+        Timeline.active = None
+        self.backlog.close()
+        self._timers.clear()
+        if self._watched and not self.measured:
+            if self._device is not None:
+                records.notice(f'No launch queued work for the device "{self._device}"')
+            elif self.sync:
+                records.notice(
+                    "sync_enable had no effect: no launch had a device timer"
+                )
+
+    def forked(self) -> None:
+        # A driver's objects do not survive a fork, and releasing one can hang.
+        _inherited.append((self.backlog, self._timers))
+        self.backlog = Backlog()
+        self._timers = {}
+        self._watched = False
+
+    def watch(self, api: Api) -> Watch | None:
+        self._watched = True
+        name = api.device or self._device
+        name = None if name == HOST else name
+        if api.event is TracerEventType.StaticKernelLaunch:
+            return _StaticWatch(self, api, name)
+        if name is None:
+            return None
+        return _DeviceWatch(self, api.name, name, api.device is not None, None)
+
+    def timer(self, name: str) -> DeviceTimer:
+        timer = self._timers.get(name)
+        if timer is None:
+            try:
+                timer = make_timer(name)
+            except Exception as error:
+                timer = str(error)
+            timer = self._timers.setdefault(name, timer)
+        if isinstance(timer, str):
+            raise UntimedError(timer)
+        return timer
+
+
+_inherited: list[object] = []
+
+
+def _tail(kernel: str, timer: str, stream: str | None) -> bytes:
+    facts = {"name": kernel, "timer": timer}
+    return json.dumps(facts if stream is None else facts | {"stream": stream}).encode()
+
+
+class _DeviceWatch:
+    """Times the launches of one API with one timer."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        kernel: str,
+        timer: str,
+        declared: bool,
+        stream: str | None,
+    ) -> None:
+        self._timeline = timeline
+        self._timer = timer
+        self._declared = declared
+        self._kernel = kernel
+        self._tail = _tail(kernel, timer, stream)
+
+    def before(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            timer = self._timeline.timer(self._timer)
+            return timer, timer.before(args, kwargs, self._declared)
+        except Exception as error:
+            self._timeline.backlog.lose(error)
+            return None
+
+    def after(self, token: Any, launch_ns: int, result: Any, raised: bool) -> None:
+        if token is None:
+            return
+        timeline = self._timeline
+        timer, token = token
+        try:
+            work = timer.after(token, launch_ns, None if raised else result)
+            if work is None:
+                return
+            timeline.measured = True
+            if timeline.sync:
+                self._write(timer.wait(work), launch_ns)
+            else:
+                timeline.backlog.add((timer, work, self._write, launch_ns), launch_ns)
+        except Exception as error:
+            # A launch that raised is marked already, and has no work to miss.
+            if not raised:
+                timeline.measured = True
+                timeline.backlog.lose(error)
+
+    def _write(self, events: Sequence[DeviceEvent], launch_ns: int) -> None:
+        for start, end, event, device, context, stream, size in events:
+            if end < start or event not in _DEVICE_EVENTS:
+                raise UntimedError(
+                    f'the timer "{self._timer}" gave an event that ends before it '
+                    "starts, or is not a Kernel, a Memcpy or a Memset"
+                )
+            records.write(
+                DEVICE, start, end, launch_ns, context, stream, size, device, event,
+                tail=self._tail,
+            )  # fmt: skip
+
+
+class _StaticWatch:
+    """Times a launch of a static program on whatever its stream turns out to be."""
+
+    def __init__(self, timeline: Timeline, api: Api, timer: str | None) -> None:
+        self._timeline = timeline
+        self._api = api
+        self._timer = timer
+        self._watches: dict[tuple[str, str | None], _DeviceWatch] = {}
+
+    def before(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # Launches nested in this one are not instructions of the stream.
+        lane, running.lane = running.lane, None
+        if lane is not None and lane.timer is not None:
+            timer, stream = self._api.device or lane.timer, lane.name
+            if timer == HOST:
+                return lane, None, None
+        elif self._timer is not None:
+            timer, stream = self._timer, None
+        else:
+            return lane, None, None
+        watch = self._watches.get((timer, stream))
+        if watch is None:
+            declared = stream is not None or self._api.device is not None
+            watch = _DeviceWatch(
+                self._timeline, self._api.name, timer, declared, stream
+            )
+            self._watches[timer, stream] = watch
+        return lane, watch, watch.before(args, kwargs)
+
+    def after(self, token: Any, launch_ns: int, result: Any, raised: bool) -> None:
+        end_ns = records.now()
+        lane, watch, token = token
+        if watch is not None:
+            watch.after(token, launch_ns, result, raised)
+        if lane is None:
+            return
+        lane.launch_ns = launch_ns
+        if lane.timer is None and launch_ns:
+            records.write(
+                DEVICE, launch_ns, end_ns, launch_ns, 0, lane.id, 0, THREAD_DEVICE,
+                TracerEventType.Kernel, tail=_tail(self._api.name, "thread", lane.name),
+            )  # fmt: skip
