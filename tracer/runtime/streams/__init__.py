@@ -1,0 +1,6 @@
+"""Runs generated static programs on worker threads, OpenCL queues and CUDA streams."""
+
+from .batch import MicroBatch
+from .values import Handle
+
+__all__ = ["Handle", "MicroBatch"]

@@ -1,0 +1,112 @@
+"""A micro-batch: the streams, named events and fate that programs share."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+import threading
+import time
+from collections.abc import Mapping
+from types import TracebackType
+
+from . import workers
+from .backends import backend_for
+from .events import Cancelled, Event, NamedEvents, Outcome
+from .stream import Stream, record_end
+from .workers import Worker
+
+
+class MicroBatch:
+    """Owns the named events of the programs that are called with it.
+
+    `streams` gives stream names a `pyopencl.CommandQueue` or a `torch.cuda.Stream`;
+    every other name is a worker thread. `timeout` limits each wait, in seconds.
+
+    Leaving the `with` block waits for all streams, and raises the first exception of
+    any of them unless a handle's `result` has raised it already.
+    """
+
+    def __init__(
+        self, streams: Mapping[str, object] | None = None, *, timeout: float = 60.0
+    ) -> None:
+        if not isinstance(streams, Mapping | None):
+            raise TypeError("streams must map names to OpenCL queues or CUDA streams")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise ValueError(f"timeout must be a number of seconds, not {timeout!r}")
+        self._workers = {
+            name: Worker(name, backend_for(name, native))
+            for name, native in (streams or {}).items()
+        }
+        self._named = NamedEvents(Outcome(timeout))
+        self._lock = threading.Lock()
+        self._first = True
+
+    def next(self) -> MicroBatch:
+        """The following micro-batch of a pipeline, with named events of its own.
+
+        It queues behind this one on the same streams, and ends and fails with it.
+        """
+        following = copy.copy(self)
+        following._named = NamedEvents(self._named.outcome)
+        following._first = False
+        return following
+
+    def stream(self, name: str) -> Stream:
+        """For generated programs."""
+        with self._lock:
+            self._check_open()
+            if name not in self._workers:
+                self._workers[name] = workers.lease(name)
+            worker = self._workers[name]
+        return Stream(worker, self._named)
+
+    def __enter__(self) -> MicroBatch:
+        self._check_open()
+        if not self._first:
+            raise RuntimeError(
+                "a micro-batch from next() needs no `with`: it ends with the first one"
+            )
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        outcome = self._named.outcome
+        with self._lock:
+            outcome.closed = True
+            used = list(self._workers.values())
+            self._workers.clear()
+        if error is not None:
+            outcome.cancel(error)
+        outcome.fail_hopeless_waits()
+        ends = [record_end(worker, self._named) for worker in used]
+        try:
+            for end in ends:
+                outcome.await_from_host(end, math.inf)
+        except Cancelled:
+            _settle(ends, outcome.timeout)
+        except BaseException as interruption:
+            outcome.cancel(interruption)
+            raise
+        for worker, end in zip(used, ends, strict=True):
+            if end.is_set:
+                workers.release(worker)
+        if error is None and outcome.error is not None and not outcome.delivered:
+            outcome.deliver()
+
+    def _check_open(self) -> None:
+        if self._named.outcome.closed:
+            raise RuntimeError("this micro-batch has ended; make a new MicroBatch")
+
+
+def _settle(ends: list[Event], timeout: float) -> None:
+    """Let the launches that a failure found running end, unless they hang."""
+    deadline = time.monotonic() + timeout
+    for end in ends:
+        end.outcome = bystander = Outcome(timeout)
+        with contextlib.suppress(Cancelled):
+            bystander.await_from_host(end, deadline)
