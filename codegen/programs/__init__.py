@@ -1,0 +1,26 @@
+"""Static programs: instructions on streams become straight-line functions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..errors import Faults
+from ..model import Module
+from ..nodes import Node
+from .calls import Calls
+from .emit import render_programs
+from .plan import Plan, plan
+from .read import parse_programs
+from .schema import SCHEMA
+
+__all__ = ["SCHEMA", "Plan", "read_programs", "render_programs"]
+
+
+def read_programs(node: Node, module: Module, faults: Faults) -> list[Plan]:
+    """Check and plan the value of a spec's `programs` key."""
+    calls = Calls(module, faults)
+    programs = [
+        replace(program, instructions=tuple(map(calls.bind, program.instructions)))
+        for program in parse_programs(node, module.types, faults)
+    ]
+    return plan(programs, faults)
