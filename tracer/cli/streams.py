@@ -1,0 +1,94 @@
+"""`tracebind streams`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from ._output import JsonOption, TraceArgument, open_trace, print_json, print_table, say
+
+_ROWS = 10
+_USAGE = ["events", "idle_us", "compute_us", "other_us", "overlap_pct"]
+_DELAYS = {"p50_us": "delay_p50_us", "p99_us": "delay_p99_us"}
+
+
+def command(
+    trace: TraceArgument,
+    as_json: JsonOption = False,
+    steps: Annotated[
+        str | None,
+        typer.Option(metavar="N,N", help="Only device work launched in these steps."),
+    ] = None,
+    path: Annotated[
+        bool, typer.Option("--path", help="List the critical path piece by piece.")
+    ] = False,
+) -> None:
+    """Show device time, overlap, launch delay, waits, the critical path and races."""
+    from ..analysis.streams import analyse_streams
+    from ..analysis.streams.plain import to_plain
+
+    chosen = None if steps is None else _step_numbers(steps)
+    results = analyse_streams(open_trace(trace), chosen)
+    ranks = [to_plain(result, segments=path) for result in results]
+    if as_json:
+        print_json({"ranks": ranks})
+        return
+    for number, rank in enumerate(ranks):
+        if number:
+            say()
+        _print_rank(rank)
+
+
+def _step_numbers(text: str) -> list[int]:
+    from ..analysis.errors import TraceError
+
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise TraceError(
+            f"--steps takes step numbers with commas between, as in 3,4; not {text!r}"
+        ) from None
+
+
+def _print_rank(rank: dict[str, Any]) -> None:
+    say(f"Rank {rank['rank']}")
+    if rank["events"]:
+        rows = [*rank["streams"], {**rank, "stream": "all"}]
+        for row in rows:
+            delay = row["launch_delay"] or {}
+            row.update({column: delay.get(key) for key, column in _DELAYS.items()})
+        print_table(rows, ["stream", *_USAGE, "waited_us", *_DELAYS.values()])
+    _print_first(rank["waits"], "Waits, longest first")
+    if rank["critical_paths"]:
+        _print_paths(rank["critical_paths"])
+    races = [{**race, "address": hex(race["address"])} for race in rank["races"] or ()]
+    _print_first(races, "Buffers used on two streams with no event between")
+    if rank["races"] == []:
+        say()
+        say("No buffer is used on two streams without an event between.")
+    for note in rank["notes"]:
+        say(f"Note: {note}.")
+
+
+def _print_paths(paths: list[dict[str, Any]]) -> None:
+    paths = sorted(paths, key=lambda path: -path["total_us"])
+    times = [key for key in paths[0] if key.endswith("_us")]
+    _print_first(paths, "Critical paths, longest first", ["step", *times])
+    longest = paths[0]
+    whose = "the trace" if longest["step"] is None else f"step {longest['step']}"
+    say()
+    if "segments" in longest:
+        print_table(longest["segments"], title=f"The critical path of {whose}")
+    else:
+        print_table(longest["largest"], title=f"Most of the critical path of {whose}")
+
+
+def _print_first(
+    rows: list[dict[str, Any]], title: str, columns: list[str] | None = None
+) -> None:
+    if rows:
+        say()
+        print_table(rows[:_ROWS], columns, title)
+    if len(rows) > _ROWS:
+        say(f"and {len(rows) - _ROWS} more, which --json lists")
