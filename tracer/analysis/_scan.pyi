@@ -1,0 +1,41 @@
+"""Arrays are contiguous, and those of numbers, like the bytes returned, hold int64."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+def records(chunk: bytes, /) -> tuple[bytes, int, int]:
+    """Each record's type, offset and length; where they stop; whether the last fits."""
+
+def survey(
+    calls: NDArray[Any], labels: int, /
+) -> tuple[bytes, bytes, int, int, int, int, int]:
+    """Runs of one step and the positions of `Step` calls; counts of spans, damaged
+    calls and calls with no label; the first and the last time."""
+
+def nest(
+    calls: NDArray[Any],
+    first_id: int,
+    wanted_type: int,
+    is_module: NDArray[Any],
+    open_launches: bytes,
+    open_spans: bytes,
+    fields: tuple[NDArray[Any] | None, ...],
+    /,
+) -> tuple[int, bytes, bytes, bytes]:
+    """Fills `fields` for the wanted calls. Gives their count, the two stacks for the
+    next block, and the time to take off the self time of calls in earlier blocks."""
+
+def covered(
+    starts: NDArray[Any], durations: NDArray[Any], reach: int, /
+) -> tuple[int, int]:
+    """How much time after `reach` the sorted intervals cover, and their last end."""
+
+def new_tally() -> object: ...
+def tally(
+    groups: object, keys: NDArray[Any], durations: NDArray[Any], selves: NDArray[Any], /
+) -> None:
+    """Adds calls to groups. A negative key is skipped; a negative duration is untimed."""
+
+def totals(groups: object, /) -> bytes:
+    """For each key: calls, timed calls, total, self, p50 and p99 by nearest rank."""

@@ -1,0 +1,80 @@
+"""Builds Arrow arrays, without a copy where NumPy already holds the numbers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .tables import SCHEMAS
+from .timeline import Array
+
+
+def numbers(values: Array, valid: Array | None = None) -> pa.Array:
+    """Numbers, which are null where they are not `valid`."""
+    mask = None
+    if valid is not None and not valid.all():
+        mask = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [mask, data])
+
+
+def known(values: Array) -> pa.Array:
+    """Numbers, of which the negative ones are null."""
+    return numbers(values, values >= 0)
+
+
+def filled(column: pa.Array | pa.ChunkedArray, missing: int = -1) -> Array:
+    """A column's numbers, with `missing` for null."""
+    whole = column.fill_null(missing) if column.null_count else column
+    return np.asarray(whole)
+
+
+def encodable(text: str) -> str:
+    """Text with its lone surrogates escaped, as UTF-8 cannot hold them."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def texts(values: Iterable[str | None]) -> pa.Array:
+    """Strings, some of which may be None."""
+    return pa.array([text and encodable(text) for text in values], pa.string())
+
+
+def table_of(name: str, columns: Mapping[str, Any], length: int) -> pa.Table:
+    """A table from some of its columns. A lone number fills one; the rest are null."""
+    schema = SCHEMAS[name]
+    arrays = [_column(columns.get(field.name), field.type, length) for field in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def columns_of(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Rows as columns, with None for what a row lacks."""
+    return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
+
+
+def _column(values: Any, kind: pa.DataType, length: int) -> pa.Array:
+    if values is None:
+        return pa.nulls(length, kind)
+    if isinstance(values, pa.Array):
+        return values
+    if isinstance(values, int):
+        values = np.full(length, values)
+    if isinstance(values, np.ndarray):
+        return numbers(values.astype(kind.to_pandas_dtype(), copy=False))
+    return texts(values) if kind == pa.string() else pa.array(values, kind)
+
+
+def signed(number: int) -> int:
+    """An address or an id as the int64 with the same bits."""
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def strict_json(value: object) -> str | None:
+    """A value as JSON text, with the numbers that JSON lacks as strings."""
+    if value is None:
+        return None
+    return json.dumps(json.loads(json.dumps(value), parse_constant=str))

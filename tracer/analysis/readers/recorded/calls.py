@@ -1,0 +1,145 @@
+"""Joins a thread's chunks, in all the files of its process, into one stream of calls."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....generated.records import CallStatus, CallType
+from ...timeline import BLOCK, CALL, Array, blocks_of, in_start_order
+from .definitions import FileDefinitions
+from .segment import Extent
+
+_NO_CALLS = np.empty(0, CALL)
+
+
+class ThreadCalls:
+    """The calls of one thread, with labels and result numbers in place of ids."""
+
+    def __init__(self) -> None:
+        self._extents: list[tuple[FileDefinitions, list[Extent]]] = []
+        # Calls that stand in for those with the same start: copies that a rotation
+        # made, and calls of a live process as they were when it was opened.
+        self._newer: list[tuple[FileDefinitions, Array]] = []
+        self.merged = _NO_CALLS
+
+    def add(self, file: FileDefinitions, extents: list[Extent], live: bool) -> None:
+        """Add the chunks of the next file."""
+        if live:
+            extents = [self._freeze(file, extent) for extent in extents]
+        if self._extents:
+            last_ns = self._last_start()
+            extents = [
+                self._without_copies(file, extent, last_ns) for extent in extents
+            ]
+        if extents := [extent for extent in extents if extent.calls]:
+            self._extents.append((file, extents))
+
+    def size(self) -> int:
+        """No fewer than the calls that `blocks` gives."""
+        slots = sum(extent.calls for _, extents in self._extents for extent in extents)
+        return slots + sum(len(calls) for _, calls in self._newer) + len(self.merged)
+
+    def blocks(self) -> Iterator[Array]:
+        """The calls in start order."""
+        if not self._newer and not len(self.merged):
+            yield from self._stored()
+            return
+        newer = [_renumbered(file, calls.copy()) for file, calls in self._newer]
+        latest = np.concatenate([_NO_CALLS, *newer])[::-1]
+        starts, unique = np.unique(latest["start_ns"], return_index=True)
+        waiting = np.concatenate([latest[unique], self.merged])
+        waiting = waiting[in_start_order(waiting)]
+        for calls in self._stored():
+            due = np.searchsorted(waiting["start_ns"], calls["start_ns"].max(), "right")
+            if due:
+                calls = calls[_is_used(calls) & ~np.isin(calls["start_ns"], starts)]
+                calls = np.concatenate([calls, waiting[:due]])
+                calls, waiting = calls[in_start_order(calls)], waiting[due:]
+            yield from blocks_of(calls)
+        yield from blocks_of(waiting)
+
+    def _stored(self) -> Iterator[Array]:
+        for file, extents in self._extents:
+            for group in _grouped(extents):
+                block = np.empty(sum(extent.calls for extent in group), CALL)
+                view, at = block.view(np.uint8), 0
+                with file.segment.opened() as descriptor:
+                    for _, offset, count in group:
+                        target = view[at : at + count * CALL.itemsize]
+                        filled = os.preadv(descriptor, [target.data], offset)
+                        at += len(target)
+                        if filled < len(target):
+                            target[filled - filled % CALL.itemsize :] = 0
+                yield _renumbered(file, block)
+
+    def _freeze(self, file: FileDefinitions, extent: Extent) -> Extent:
+        """Fix what a growing extent holds, so that every pass gives the same calls."""
+        written = 0
+        for piece in _pieces(extent):
+            calls = file.segment.calls(piece)
+            unused = np.flatnonzero(calls["type"] == CallType.Unused)
+            calls = calls[: unused[0]] if len(unused) else calls
+            running = _is_used(calls) & (calls["status"] == CallStatus.InFlight)
+            if running.any():
+                self._newer.append((file, calls[running]))
+            written += len(calls)
+            if len(unused):
+                break
+        return extent._replace(calls=written)
+
+    def _last_start(self) -> int:
+        file, extents = self._extents[-1]
+        for piece in reversed(list(_pieces(extents[-1]))):
+            calls = file.segment.calls(piece)
+            if len(written := calls["start_ns"][calls["type"] != CallType.Unused]):
+                return int(written.max())
+        return 0
+
+    def _without_copies(
+        self, file: FileDefinitions, extent: Extent, last_ns: int
+    ) -> Extent:
+        while extent.first_ns <= last_ns and extent.calls:
+            calls = file.segment.calls(next(_pieces(extent)))
+            later = np.flatnonzero(calls["start_ns"] > last_ns)
+            count = int(later[0]) if len(later) else min(extent.calls, BLOCK)
+            self._newer.append((file, calls[:count][_is_used(calls[:count])]))
+            offset = extent.offset + count * CALL.itemsize
+            first_ns = last_ns + 1 if len(later) else last_ns
+            extent = Extent(first_ns, offset, extent.calls - count)
+        return extent
+
+
+def _is_used(calls: Array) -> Array:
+    return np.asarray(
+        (calls["type"] != CallType.Unused) & (calls["type"] != CallType.Void)
+    )
+
+
+def _pieces(extent: Extent) -> Iterator[Extent]:
+    first_ns, offset, count = extent
+    for at in range(0, count, BLOCK):
+        yield Extent(first_ns, offset + at * CALL.itemsize, min(BLOCK, count - at))
+
+
+def _grouped(extents: Sequence[Extent]) -> Iterator[list[Extent]]:
+    group: list[Extent] = []
+    count = 0
+    for extent in extents:
+        for piece in [extent] if extent.calls <= BLOCK else _pieces(extent):
+            if count + piece.calls > BLOCK:
+                yield group
+                group, count = [], 0
+            group.append(piece)
+            count += piece.calls
+    if group:
+        yield group
+
+
+def _renumbered(file: FileDefinitions, calls: Array) -> Array:
+    for field, index in (("config", file.configs), ("result", file.results)):
+        if not (file.alone and index.is_numbered_by_id()):
+            calls[field] = index.numbers(calls[field])
+    return calls

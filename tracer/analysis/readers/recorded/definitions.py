@@ -1,0 +1,248 @@
+"""The configs and results of a process, which stay on disk until they are asked for."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ....configs.binary import Decoder
+from ....configs.errors import ConfigError
+from ....configs.values import Config, Cut, Opaque, Value
+from ....generated import records
+from ....generated.records import ConfigFlag, Layout
+from ...part import Stack
+from ...timeline import Array, Coded, Labels
+from .segment import Records, Segment, parse_object
+
+_PAGE = 1 << 14
+
+
+class Index:
+    """Where one file's definitions of one kind lie, in the order of their ids."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._found: list[tuple[Array, Array, Array]] = []
+        # A definition's number in its process is `first` and its place here.
+        self.first = 1
+
+    def add(self, found: Records) -> None:
+        fixed, offsets, lengths = found.of(self._layout)
+        self._found.append((fixed, offsets + found.offset, lengths.astype(np.uint32)))
+
+    def finish(self) -> None:
+        self.add(Records(b"", 0, np.empty((0, 3), np.int64)))
+        columns = [np.concatenate(column) for column in zip(*self._found, strict=True)]
+        self._found.clear()
+        ids = columns[0]["id"].astype(np.int64)
+        if (np.diff(ids) <= 0).any():
+            ids, order = np.unique(ids, return_index=True)
+            columns = [column[order] for column in columns]
+        self.fixed, self.offsets, self.lengths = columns
+        self._dense = not len(ids) or ids[-1] - ids[0] == len(ids) - 1
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def is_numbered_by_id(self) -> bool:
+        return self._dense and (not len(self) or self.fixed["id"][0] == self.first)
+
+    def numbers(self, ids: Array) -> Array:
+        """The numbers of definitions that calls cite, or 0 for those that are missing."""
+        defined = self.fixed["id"]
+        if not len(defined):
+            return np.zeros_like(ids)
+        if self._dense:
+            at = ids - defined[0]
+            return np.where(at < len(defined), at + self.first, 0)
+        at = np.searchsorted(self._ids, ids).clip(max=len(defined) - 1)
+        return np.where(self._ids[at] == ids, at + self.first, 0)
+
+    @cached_property
+    def _ids(self) -> Array:
+        return np.ascontiguousarray(self.fixed["id"])
+
+
+class FileDefinitions:
+    """All that the calls of one file may cite."""
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.configs, self.results = Index(records.CONFIG), Index(records.RESULT)
+        self.apis: dict[int, dict[str, Any]] = {}
+        self._kinds: dict[int, dict[str, Any]] = {}
+        self._page = (0, b"")
+        # With no other labels in the process, an id past the last cannot be mistaken.
+        self.alone = False
+
+    def add(self, found: Records, types: set[int]) -> None:
+        """Take the definitions among some records, which have these types."""
+        for layout, index in (
+            (records.CONFIG, self.configs),
+            (records.RESULT, self.results),
+        ):
+            if layout.id in types:
+                index.add(found)
+        for layout, known in ((records.API, self.apis), (records.KIND, self._kinds)):
+            if layout.id in types:
+                fixed, tails = found.with_tails(layout)
+                for number, tail in zip(fixed["id"].tolist(), tails, strict=True):
+                    facts = parse_object(tail)
+                    if facts and (known is self._kinds or _is_api(facts)):
+                        known[number] = facts
+                    else:
+                        self.segment.problems.append(
+                            f"one of its {layout.name} records is damaged"
+                        )
+
+    def decoder(self, index: Index, at: int) -> Decoder:
+        """A decoder of the definition at a place in an index."""
+        offset, length = int(index.offsets[at]), int(index.lengths[at])
+        start, data = self._page
+        if offset < start or offset + length > start + len(data):
+            start, data = offset, self.segment.read(offset, max(length, _PAGE))
+            self._page = start, data
+        return Decoder(data[offset - start : offset - start + length], self._kinds)
+
+
+def _is_api(facts: dict[str, Any]) -> bool:
+    return all(isinstance(facts.get(key), str) for key in ("target", "name", "event"))
+
+
+class Definitions(Labels):
+    """A process's labels: each file's configs in turn, then names of merged launches."""
+
+    def __init__(
+        self, files: Sequence[FileDefinitions], merged: Sequence[tuple[str, str]]
+    ) -> None:
+        self._files = files
+        self.first_merged, self.results = 1, 0
+        # Each label has one of these (api, name, event); a span's is decoded on demand.
+        self._titles: list[tuple[Any, str, str]] = [(self.UNKNOWN,) * 3]
+        titles, flags = [np.zeros(1, np.int32)], [np.zeros(1, np.uint8)]
+        for file in files:
+            file.alone = len(files) == 1 and not merged
+            file.configs.finish()
+            file.results.finish()
+            file.configs.first, file.results.first = self.first_merged, self.results + 1
+            self.first_merged += len(file.configs)
+            self.results += len(file.results)
+            titles.append(self._add_titles(file))
+            flags.append(file.configs.fixed["flags"] * (titles[-1] > 0))
+        titles.append(np.arange(len(merged), dtype=np.int32) + len(self._titles))
+        self._titles += [(name, name, event) for name, event in merged]
+        self._title_of = np.concatenate(titles)
+        self._flags = np.concatenate([*flags, np.zeros(len(merged), np.uint8)])
+        self._firsts = [file.configs.first for file in files]
+        self._columns: dict[str, Coded] = {}
+
+    def _add_titles(self, file: FileDefinitions) -> Array:
+        """Each config's title: -1 for a span, and 0 if its API's record is missing."""
+        ids = np.array([0, *sorted(set(file.apis) - {0})], np.uint32)
+        first = len(self._titles)
+        for api in map(file.apis.__getitem__, ids[1:].tolist()):
+            for event in (api["event"], "StaticKernelLaunch"):
+                self._titles.append((api["target"], api["name"], event))
+        cited = file.configs.fixed["api"]
+        at = np.searchsorted(ids, cited).clip(max=len(ids) - 1).astype(np.int32)
+        static = file.configs.fixed["flags"] & ConfigFlag.Static.value > 0
+        titles = np.where(ids[at] == cited, first + 2 * (at - 1) + static, 0)
+        return np.where(cited == 0, -1, titles).astype(np.int32)
+
+    def __len__(self) -> int:
+        return len(self._title_of)
+
+    def column(self, name: str) -> Coded:
+        if name not in self._columns:
+            self._columns[name] = (
+                self._sources() if name == "source" else self._titled(name)
+            )
+        return self._columns[name]
+
+    def has_config(self) -> Array:
+        return self._has_config
+
+    @cached_property
+    def _has_config(self) -> Array:
+        return np.asarray(self._flags & ConfigFlag.Arguments.value > 0)
+
+    def _titled(self, name: str) -> Coded:
+        place = ("api", "name", "event").index(name)
+        if place:
+            self._name_spans()
+        # A span that has not been named yet has title -1, and so the last of these.
+        coded = Coded.of([*(title[place] for title in self._titles), None])
+        return Coded(coded.codes[self._title_of], coded.texts)
+
+    def _name_spans(self) -> None:
+        for label in np.flatnonzero(self._title_of < 0).tolist():
+            decoder = self._decoder(label)
+            try:
+                name, event = _text(decoder.value()), _text(decoder.value())
+            except ConfigError:
+                name = event = self.UNKNOWN
+            self._title_of[label] = len(self._titles)
+            self._titles.append((None, name, event))
+
+    def _sources(self) -> Coded:
+        labels = np.flatnonzero(self._flags & ConfigFlag.Stack.value)
+        stacks = map(self.stack, labels.tolist())
+        found = Coded.of(f"{s[0][0]}:{s[0][1]}" if s else None for s in stacks)
+        codes = np.full(len(self), -1, np.int32)
+        codes[labels] = found.codes
+        return Coded(codes, found.texts)
+
+    def _decoder(self, label: int) -> Decoder:
+        file = self._files[bisect_right(self._firsts, label) - 1]
+        return file.decoder(file.configs, label - file.configs.first)
+
+    def config(self, label: int) -> Config | None:
+        """A label's call, if it has arguments and they are not damaged."""
+        if not self._has_config[label]:
+            return None
+        decoder = self._decoder(label)
+        try:
+            if int(self._flags[label]) & ConfigFlag.Stack.value:
+                decoder.value()
+            return decoder.call(self._titles[self._title_of[label]][0])
+        except ConfigError:
+            return None
+
+    def stack(self, label: int) -> Stack:
+        """A label's frames, if it has them and they are not damaged."""
+        if not int(self._flags[label]) & ConfigFlag.Stack.value:
+            return ()
+        try:
+            return tuple(_frames(self._decoder(label).value()))
+        except ConfigError:
+            return ()
+
+    def result(self, number: int) -> Value:
+        """The result with a number."""
+        file = next(
+            file for file in reversed(self._files) if file.results.first <= number
+        )
+        try:
+            return file.decoder(file.results, number - file.results.first).value()
+        except ConfigError:
+            return Opaque("(damaged)")
+
+
+def _text(value: Value) -> str:
+    if isinstance(value, Cut):
+        return f"{_text(value.head)}..."
+    if not isinstance(value, str):
+        raise ConfigError("a name is not text")
+    return value
+
+
+def _frames(value: Value) -> Iterator[tuple[str, int, str]]:
+    frames = value.head if isinstance(value, Cut) else value
+    for frame in frames if isinstance(frames, tuple) else ():
+        match frame:
+            case (file, int(line), function):
+                yield _text(file), line, _text(function)

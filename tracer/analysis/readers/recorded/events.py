@@ -1,0 +1,115 @@
+"""Turns the shared records that are not definitions into columns of the tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ....generated import records
+from ....generated.events import (
+    tracer_event_type_to_string,
+    tracer_mem_event_type_to_string,
+)
+from ....generated.records import Layout, SyncOp
+from ...arrays import numbers, signed, strict_json
+from ...timeline import Array
+from .segment import parse_object
+
+Columns: TypeAlias = dict[str, Any]
+_ROLES = {"inputs": "input", "outputs": "output", "workspace": "workspace"}
+
+
+def text_of(tail: bytes) -> str:
+    """A tail that is text."""
+    return tail.decode("utf-8", "backslashreplace")
+
+
+def _texts(tails: list[bytes]) -> list[str]:
+    distinct = {tail: text_of(tail) for tail in set(tails)}
+    return [distinct[tail] for tail in tails]
+
+
+def _facts(tails: list[bytes], *keys: str) -> list[list[str | None]]:
+    """For each key, its text in each tail."""
+    parsed = {tail: parse_object(tail) or {} for tail in set(tails)}
+    columns = [[parsed[tail].get(key) for tail in tails] for key in keys]
+    return [[text if isinstance(text, str) else None for text in c] for c in columns]
+
+
+def _names(codes: Array, name: Callable[[int], str]) -> list[str]:
+    distinct = {code: name(code) for code in np.unique(codes).tolist()}
+    return [distinct[code] for code in codes.tolist()]
+
+
+def _fields(fixed: Array, *names: str) -> Columns:
+    return {name: np.ascontiguousarray(fixed[name]) for name in names}
+
+
+def _threads(fixed: Array, tails: list[bytes]) -> Columns:
+    return {"tid": fixed["tid"].tolist(), "name": _texts(tails)}
+
+
+def _instants(fixed: Array, tails: list[bytes]) -> Columns:
+    names, events = _facts(tails, "name", "event")
+    arguments = [(parse_object(tail) or {}).get("args") for tail in tails]
+    columns = {
+        "name": names,
+        "event": events,
+        "args": list(map(strict_json, arguments)),
+    }
+    return _fields(fixed, "time_ns", "tid", "step") | columns
+
+
+def _counters(fixed: Array, tails: list[bytes]) -> Columns:
+    return _fields(fixed, "time_ns", "tid", "step", "value") | {"name": _texts(tails)}
+
+
+def _memory(fixed: Array, tails: list[bytes]) -> Columns:
+    names = ("time_ns", "tid", "address", "size", "current", "peak", "step")
+    events = _names(fixed["type"], tracer_mem_event_type_to_string)
+    return _fields(fixed, *names) | {"event": events, "place": _texts(tails)}
+
+
+def _addresses(fixed: Array, tails: list[bytes]) -> Columns:
+    rows = []
+    for launch_ns, tail in zip(fixed["launch_ns"].tolist(), tails, strict=True):
+        for key, buffers in (parse_object(tail) or {}).items():
+            for position, pair in enumerate(
+                buffers if isinstance(buffers, list) else ()
+            ):
+                match pair:
+                    case [int(address), int(size)] if key in _ROLES:
+                        row = (_ROLES[key], position, signed(address), signed(size))
+                        rows.append((launch_ns, *row))
+    names = ("launch_ns", "role", "position", "address", "size")
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=False))
+
+
+def _device_events(fixed: Array, tails: list[bytes]) -> Columns:
+    columns = _fields(
+        fixed, "start_ns", "end_ns", "launch_ns", "context", "stream", "device"
+    )
+    columns["name"], columns["timer"], columns["stream_name"] = _facts(
+        tails, "name", "timer", "stream"
+    )
+    columns["event"] = _names(fixed["event"], tracer_event_type_to_string)
+    return columns | {"bytes": numbers(fixed["bytes"], fixed["bytes"] > 0)}
+
+
+def _syncs(fixed: Array, tails: list[bytes]) -> Columns:
+    names = ("start_ns", "end_ns", "launch_ns", "stream", "event_id", "device")
+    ops = _names(fixed["op"], lambda op: "record" if op == SyncOp.Record else "wait")
+    return _fields(fixed, *names) | {"op": ops, "name": _texts(tails)}
+
+
+TABLES: Mapping[str, tuple[Layout, Callable[[Array, list[bytes]], Columns]]] = {
+    "threads": (records.THREAD, _threads),
+    "instants": (records.INSTANT, _instants),
+    "counters": (records.COUNTER, _counters),
+    "memory": (records.MEMORY, _memory),
+    "addresses": (records.ADDRESSES, _addresses),
+    "device_events": (records.DEVICE, _device_events),
+    "syncs": (records.SYNC, _syncs),
+}

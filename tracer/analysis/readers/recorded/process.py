@@ -1,0 +1,234 @@
+"""One recorded process, as a part of a trace."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....configs.values import Config, Value
+from ....generated import records
+from ....generated.events import tracer_event_type_to_string
+from ....generated.records import CallStatus, CallType, FileState, Layout, LossReason
+from ...part import Part, Process, Stack
+from ...timeline import CALL, Array, Thread, Timeline, dtype_of
+from ...units import counted
+from .calls import ThreadCalls
+from .definitions import Definitions, FileDefinitions
+from .events import TABLES, text_of
+from .segment import Header, Segment
+
+_READ_AT_ONCE = (records.WINDOW, records.NOTICE, records.MERGED_LAUNCH)
+
+
+class RecordedProcess(Part):
+    """The files of one process, oldest first. `pid` serves if no header is whole."""
+
+    format = "tracebind"
+
+    def __init__(
+        self, paths: Sequence[Path], rank: int, pid: int, info: Mapping[str, Any]
+    ) -> None:
+        self.rank, self.info = rank, info
+        self._segments = _open(paths)
+        headers = [segment.header for segment in self._segments if segment.header]
+        self._pid = headers[0].pid if headers else pid
+        self._live = any(segment.live for segment in self._segments)
+        files = [FileDefinitions(segment) for segment in self._segments]
+        # Calls come first, so that all that a live process's calls cite is found.
+        threads: dict[int, ThreadCalls] = defaultdict(ThreadCalls)
+        for file in files:
+            file.segment.find_calls()
+            for tid, extents in file.segment.threads.items():
+                threads[tid].add(file, extents, self._live)
+        self._types: set[int] = set()
+        early = self._read_definitions(files)
+        merged, names = _merged_launches(*early[records.MERGED_LAUNCH])
+        self._labels = Definitions(files, names)
+        for tid, calls in merged.items():
+            calls["config"] += self._labels.first_merged
+            threads[tid].merged = calls
+        self.timeline = Timeline(self._threads(threads), self._labels)
+        self.results = self._labels.results
+        self.apis = {api["target"]: api for file in files for api in file.apis.values()}
+        self.cut = any(segment.cut for segment in self._segments)
+        self.processes = [self._process(headers, early[records.WINDOW][0])]
+        self.warnings = self._warnings(headers, *early[records.NOTICE])
+
+    def columns(self, table: str) -> dict[str, Any]:
+        layout, convert = TABLES[table]
+        if layout.id not in self._types:
+            return {}
+        found = [
+            some.with_tails(layout)
+            for segment in self._segments
+            for some in segment.records()
+        ]
+        fixed, tails = _joined(layout, found)
+        columns = convert(fixed, tails)
+        return columns | {
+            "pid": [self._pid] * len(tails) if table == "threads" else self._pid
+        }
+
+    def config(self, label: int) -> Config | None:
+        return self._labels.config(label)
+
+    def result(self, result: int) -> Value:
+        return self._labels.result(result)
+
+    def stack(self, label: int) -> Stack:
+        return self._labels.stack(label)
+
+    def _read_definitions(
+        self, files: Sequence[FileDefinitions]
+    ) -> dict[Layout, tuple[Array, list[bytes]]]:
+        early: dict[Layout, list[tuple[Array, list[bytes]]]]
+        early = {layout: [] for layout in _READ_AT_ONCE}
+        for file in files:
+            if file.segment.live:
+                file.segment.find_records()
+            for found in file.segment.records():
+                types = set(np.flatnonzero(np.bincount(found.rows[:, 0])).tolist())
+                self._types |= types
+                file.add(found, types)
+                for layout, kept in early.items():
+                    if layout.id in types:
+                        kept.append(found.with_tails(layout))
+        return {layout: _joined(layout, kept) for layout, kept in early.items()}
+
+    def _threads(self, calls: Mapping[int, ThreadCalls]) -> list[Thread]:
+        threads, first_id = [], 0
+        for tid, own in calls.items():
+            threads.append(Thread(self._pid, tid, first_id, own.size(), own.blocks))
+            first_id += own.size()
+        return threads
+
+    def _process(self, headers: Sequence[Header], switches: Array) -> Process:
+        file = str(self._segments[-1].path) if self._segments else None
+        if not headers:
+            return Process(self._pid, 0, 0, state="dead", file=file)
+        oldest, newest = headers[0], headers[-1]
+        surveys = self.timeline.surveys
+        start = oldest.monotonic_ns
+        if not newest.overwritten:
+            start = min([start, *(found.first_ns for found in surveys)])
+        times = [start, newest.end_ns, *(found.last_ns for found in surveys)]
+        end = max([*times, *switches["time_ns"].clip(max=2**62).tolist()])
+        closed = newest.state == FileState.Closed
+        facts = self._segments[-1].description
+        parent, host = facts.get("parent_pid"), facts.get("host")
+        return Process(
+            self._pid,
+            start,
+            end,
+            _windows(switches, start, end),
+            parent_pid=(
+                parent if isinstance(parent, int) and 0 < parent < 2**32 else None
+            ),
+            host=host if isinstance(host, str) else None,
+            state="live" if self._live else "closed" if closed else "dead",
+            wall_offset_ns=oldest.wall_ns - oldest.monotonic_ns,
+            lost=newest.lost,
+            overwritten=newest.overwritten,
+            file=file,
+        )
+
+    def _warnings(
+        self, headers: Sequence[Header], notices: Array, texts: list[bytes]
+    ) -> list[str]:
+        process = self.processes[0]
+        found = [
+            f"{segment.path}: {problem}"
+            for segment in self._segments
+            for problem in dict.fromkeys(segment.problems)
+        ]
+        facts = []
+        if process.lost:
+            facts.append(f"lost {counted(process.lost, 'record')}: {_why(headers[-1])}")
+        if process.overwritten:
+            oldest = counted(process.overwritten, "older launch")
+            facts.append(f"ran as a flight recorder, which discarded {oldest}")
+        if damaged := sum(survey.damaged for survey in self.timeline.surveys):
+            facts.append(f"has {counted(damaged, 'damaged call')}, which are left out")
+        if nameless := sum(survey.nameless for survey in self.timeline.surveys):
+            calls = counted(nameless, "call")
+            facts.append(f"has {calls} whose definitions are lost, shown as (unknown)")
+        if process.state == "live":
+            facts.append("is still running; this is what it has written so far")
+        elif process.state == "dead" and headers:
+            facts.append("ended without stopping its recording; see `tracebind doctor`")
+        found += [f"process {self._pid} of rank {self.rank} {fact}" for fact in facts]
+        for lost, text in zip(notices["lost"].tolist(), texts, strict=True):
+            lost = lost if 0 < lost < 2**48 else 0
+            process.lost += lost
+            found.append(
+                text_of(text) + (f" ({counted(lost, 'event')} lost)" if lost else "")
+            )
+        return found
+
+
+def _open(paths: Sequence[Path]) -> list[Segment]:
+    """Opens the newest file first: if it is live, the oldest may go at any moment."""
+    segments: list[Segment] = []
+    for path in reversed(paths):
+        try:
+            segment = Segment(path)
+            if segment.live or any(newer.live for newer in segments):
+                segment.hold()
+        except FileNotFoundError:
+            break
+        segments.append(segment)
+    return segments[::-1]
+
+
+def _joined(
+    layout: Layout, found: Sequence[tuple[Array, list[bytes]]]
+) -> tuple[Array, list[bytes]]:
+    fixed = np.concatenate(
+        [np.empty(0, dtype_of(layout)), *(some for some, _ in found)]
+    )
+    return fixed, [tail for _, tails in found for tail in tails]
+
+
+def _merged_launches(
+    fixed: Array, tails: list[bytes]
+) -> tuple[dict[int, Array], list[tuple[str, str]]]:
+    """Each thread's calls, whose labels count from 0, and each label's name and event."""
+    labels: dict[tuple[bytes, int], int] = {}
+    keys = zip(tails, fixed["event"].tolist(), strict=True)
+    calls = np.zeros(len(fixed), CALL)
+    calls["config"] = [labels.setdefault(key, len(labels)) for key in keys]
+    calls["type"], calls["status"] = CallType.Launch, CallStatus.Ok
+    for field in ("start_ns", "end_ns", "step", "depth"):
+        calls[field] = fixed[field]
+    threads = {tid: calls[fixed["tid"] == tid] for tid in set(fixed["tid"].tolist())}
+    names = [
+        (text_of(name), tracer_event_type_to_string(event)) for name, event in labels
+    ]
+    return threads, names
+
+
+def _windows(switches: Array, start: int, end: int) -> list[tuple[int, int]]:
+    """When recording was on. If it is first switched off, it was on from the start."""
+    windows = []
+    moments = sorted(switches.tolist(), key=lambda switch: switch[0])
+    since = start if moments and not moments[0][1] else None
+    for time, recording in moments:
+        time = min(max(time, start), end)
+        if recording and since is None:
+            since = time
+        elif not recording and since is not None:
+            windows.append((since, time))
+            since = None
+    return windows if since is None else [*windows, (since, end)]
+
+
+def _why(header: Header) -> str:
+    if header.loss_reason == LossReason.SizeLimit:
+        return "the trace reached its size limit"
+    cause = f" ({os.strerror(header.loss_errno)})" if header.loss_errno else ""
+    return f"the trace could not be written{cause}"

@@ -1,0 +1,243 @@
+"""One `.tbtrace` file: its header, and where its calls and records lie."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ....generated import records
+from ....generated.records import ChunkType, FileState, Layout
+from ... import _scan
+from ...errors import TraceError
+from ...timeline import CALL, Array, dtype_of
+
+MAGIC = b"TRACEBND"
+_CHUNK = struct.Struct(records.CHUNK.format)
+_START_OFFSET = records.CHUNK.size + dict(CALL.fields or {})["start_ns"][1]
+_LARGEST_DESCRIPTION = 1 << 20
+# More than the longest record, so that each window of a shared chunk holds a whole one.
+_WINDOW = 17 << 20
+
+
+class Header(NamedTuple):
+    """The fields of `records.FILE_HEADER`."""
+
+    magic: int
+    version: int
+    header_size: int
+    pid: int
+    rank: int
+    segment: int
+    state: int
+    loss_reason: int
+    loss_errno: int
+    used: int
+    lost: int
+    overwritten: int
+    monotonic_ns: int
+    wall_ns: int
+    end_ns: int
+
+
+class Extent(NamedTuple):
+    """Calls of one thread that lie side by side."""
+
+    first_ns: int
+    offset: int
+    calls: int
+
+
+class Records(NamedTuple):
+    """Some shared records: each row of `index` is a type, an offset and a length."""
+
+    data: bytes
+    offset: int
+    rows: Array
+
+    def of(self, layout: Layout) -> tuple[Array, Array, Array]:
+        """The fixed fields of one kind of record, and its tails' offsets and lengths."""
+        kinds, offsets, lengths = self.rows.T
+        chosen = (kinds == layout.id) & (lengths >= layout.size)
+        places = max(0, len(self.data) - layout.size + 1)
+        anywhere: Array = np.ndarray(places, f"V{layout.size}", self.data, strides=(1,))
+        fixed = anywhere[offsets[chosen]].view(dtype_of(layout))
+        return fixed, offsets[chosen] + layout.size, lengths[chosen] - layout.size
+
+    def with_tails(self, layout: Layout) -> tuple[Array, list[bytes]]:
+        """The fixed fields of one kind of record, and its tails."""
+        fixed, offsets, lengths = self.of(layout)
+        bounds = zip(offsets.tolist(), (offsets + lengths).tolist(), strict=True)
+        return fixed, [self.data[start:end] for start, end in bounds]
+
+
+def read_header(path: Path, descriptor: int) -> Header | None:
+    """A file's header, or None if it is cut or was never written."""
+    data = os.pread(descriptor, records.FILE_HEADER.size, 0)
+    if len(data) < records.FILE_HEADER.size or not data.startswith(MAGIC):
+        return None
+    header = Header(*struct.unpack(records.FILE_HEADER.format, data))
+    if header.version > records.FORMAT_VERSION:
+        raise TraceError(
+            f"{path}: this trace has format version {header.version}, and this tracebind "
+            f"reads up to {records.FORMAT_VERSION}; upgrade tracebind"
+        )
+    sound = header.rank < 2**31 and max(header[-6:]) < 2**62
+    return header if sound and header.header_size >= len(data) else None
+
+
+class Segment:
+    """Reads with `pread`: a mapping would crash if the file shrank under it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problems: list[str] = []
+        self.cut = False
+        self.threads: dict[int, list[Extent]] = {}
+        self._shared: list[tuple[int, int]] = []
+        self._held: BinaryIO | None = None
+        self.description: dict[str, Any] = {}
+        with self.opened() as descriptor:
+            self.header = read_header(path, descriptor)
+            self.live = False
+            if self.header is None:
+                self.problems.append(
+                    "its header is cut or damaged, so all of it is lost"
+                )
+                return
+            self.live = self.header.state == FileState.Open and _is_locked(descriptor)
+            self._describe(descriptor, self.header)
+
+    def hold(self) -> None:
+        """Keep the file open, as a flight recorder may delete it."""
+        self._held = self.path.open("rb", buffering=0)
+
+    def __del__(self) -> None:
+        if self._held is not None:
+            self._held.close()
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        """A descriptor. It is not kept, as a trace may have thousands of files."""
+        if self._held is not None:
+            yield self._held.fileno()
+            return
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Some bytes of the file."""
+        with self.opened() as descriptor:
+            return os.pread(descriptor, length, offset)
+
+    def calls(self, extent: Extent) -> Array:
+        """The slots of an extent, some of which may be unused."""
+        data = self.read(extent.offset, extent.calls * CALL.itemsize)
+        return np.frombuffer(data, CALL, len(data) // CALL.itemsize)
+
+    def find_calls(self) -> None:
+        """Fill `threads`, and note whether the file is cut or damaged."""
+        self._shared, self.threads = self._chunks(self.problems)
+
+    def find_records(self) -> None:
+        """Look again at a live file, whose calls may cite what was written since."""
+        self._shared, _ = self._chunks([])
+
+    def records(self) -> Iterator[Records]:
+        """The shared records. Later passes give what the first one gave."""
+        for index, (offset, end) in enumerate(self._shared):
+            start = offset
+            while offset < end:
+                data = self.read(offset, min(end - offset, _WINDOW))
+                rows, used, whole = _scan.records(data)
+                yield Records(
+                    data, offset, np.frombuffer(rows, np.int64).reshape(-1, 3)
+                )
+                more = offset + len(data) < end and (used >= len(data) or not whole)
+                offset += used
+                if not more or not used:
+                    if not self.live and not self.cut and data[used:].strip(b"\0"):
+                        self._note_unread(whole, offset)
+                    break
+            self._shared[index] = (start, min(offset, end))
+
+    def _note_unread(self, whole: int, offset: int) -> None:
+        # A killed process may leave a record whose type it had not yet stored.
+        killed = self.header is not None and self.header.state == FileState.Open
+        if not whole or not killed:
+            self.problems.append(
+                f"it is damaged at byte {offset:,}; some records are lost"
+            )
+
+    def _describe(self, descriptor: int, header: Header) -> None:
+        size = min(header.header_size, _LARGEST_DESCRIPTION)
+        data = os.pread(descriptor, size, records.FILE_HEADER.size)
+        length = int.from_bytes(data[:4], "little")
+        self.description = parse_object(data[4 : 4 + length]) or {}
+
+    def _chunks(
+        self, problems: list[str]
+    ) -> tuple[list[tuple[int, int]], dict[int, list[Extent]]]:
+        shared: list[tuple[int, int]] = []
+        threads: dict[int, list[Extent]] = {}
+        with self.opened() as descriptor:
+            header = read_header(self.path, descriptor) if self.live else self.header
+            if header is None:
+                return shared, threads
+            end = min(header.used, os.fstat(descriptor).st_size)
+            if end < header.used:
+                self.cut = True
+                problems.append(
+                    f"it is cut at byte {end:,} of {header.used:,}; what came after is lost"
+                )
+            at = header.header_size
+            while at + _CHUNK.size <= end:
+                data = os.pread(descriptor, _START_OFFSET + 8, at).ljust(
+                    _CHUNK.size, b"\0"
+                )
+                kind, size, tid = _CHUNK.unpack_from(data)
+                if size < _CHUNK.size or size % _CHUNK.size or tid >= 2**62:
+                    if kind or header.state != FileState.Open:
+                        problems.append(
+                            f"it is damaged at byte {at:,} of {end:,}; what came after is lost"
+                        )
+                    break
+                start, stop = at + _CHUNK.size, min(at + size, end)
+                if kind == ChunkType.Shared:
+                    shared.append((start, stop))
+                elif kind == ChunkType.Thread and data[
+                    _CHUNK.size : _CHUNK.size + 1
+                ].strip(b"\0"):
+                    first_ns = int.from_bytes(data[_START_OFFSET:], "little")
+                    extent = Extent(first_ns, start, (stop - start) // CALL.itemsize)
+                    threads.setdefault(tid, []).append(extent)
+                at += size
+        return shared, {tid: sorted(extents) for tid, extents in threads.items()}
+
+
+def parse_object(data: bytes) -> dict[str, Any] | None:
+    """A JSON object, or None if the bytes are anything else."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _is_locked(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    return False
