@@ -1,0 +1,150 @@
+"""Turns the rows of each table into slices. Python sees each distinct label, not each row."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...configs.text import brief, brief_value, format_config
+from ..trace import Trace
+from .arrows import DEVICE, HOST, SYNC, keys
+from .slices import NONE, Label, Slices, distinct, integers
+from .tracks import Process
+
+_CACHED_TEXTS = 1 << 12
+_SYNC_VERBS = {
+    "record": "Record",
+    "wait": "Wait for",
+    "event_sync": "Host waits for",
+    "stream_sync": "Host waits:",
+    "context_sync": "Host waits:",
+}
+
+
+class Recipe(NamedTuple):
+    """`label` takes the values of the columns `labelled_by`."""
+
+    labelled_by: list[str]
+    label: Callable[..., Label]
+    keyed_as: int | None = None
+
+
+def _launch(
+    name: str, event: str, status: str, api: str, config: int | None, result: int | None
+) -> Label:
+    return Label("launch", name, event, status, api, config, result)
+
+
+def _span(name: str, event: str, status: str) -> Label:
+    return Label("span", name, event, status)
+
+
+def _step(step: int, partial: bool) -> Label:
+    return Label(
+        "step", f"ProfileStep#{step}", "ProfileStep", "cut" if partial else "ok"
+    )
+
+
+_DEVICE_DETAILS = ["device", "context", "stream", "stream_name", "bytes", "timer"]
+
+
+def _device(name: str, event: str, api: str | None, *values: Any) -> Label:
+    pairs = zip(_DEVICE_DETAILS, values, strict=True)
+    details = tuple((key, value) for key, value in pairs if value is not None)
+    return Label("device", name, event, "ok", api or name, details=details)
+
+
+def _sync(op: str, name: str | None) -> Label:
+    return Label(
+        "sync", f"{_SYNC_VERBS.get(op, op)} {name or 'an event'}", "Sync", "ok"
+    )
+
+
+def _instant(name: str, event: str, step: int | None, args: str | None) -> Label:
+    try:
+        given = json.loads(args or "{}", parse_constant=str, parse_float=_finite)
+    except (ValueError, RecursionError):
+        given = args
+    details = given if isinstance(given, dict) else {"value": given}
+    if step is not None:
+        details.setdefault("step", step)
+    return Label("instant", name, event, details=tuple(details.items()))
+
+
+def _finite(text: str) -> float | str:
+    return float(text) if math.isfinite(float(text)) else text
+
+
+RECIPES = {
+    "launches": Recipe(
+        ["name", "event", "status", "api", "config_id", "result_id"], _launch, HOST
+    ),
+    "spans": Recipe(["name", "event", "status"], _span, HOST),
+    "steps": Recipe(["step", "partial"], _step),
+    "device_events": Recipe(
+        ["name", "event", "api", *_DEVICE_DETAILS], _device, DEVICE
+    ),
+    "syncs": Recipe(["op", "name"], _sync, SYNC),
+    "instants": Recipe(["name", "event", "step", "args"], _instant),
+}
+
+
+def to_slices(table: str, rows: pa.RecordBatch, process: Process) -> Slices:
+    """Some rows of one process. What was still in flight lasts until the process's end."""
+    recipe, names = RECIPES[table], rows.schema.names
+    missing = np.full(len(rows), NONE)
+    first, label = distinct([integers(rows[name]) for name in recipe.labelled_by])
+    values = [_values(rows[name].take(first)) for name in recipe.labelled_by]
+    if table == "instants":
+        start = end = integers(rows["time_ns"]) + process.shift
+    else:
+        start = integers(rows["start_ns"]) + process.shift
+        end = integers(rows["end_ns"], process.end - process.shift) + process.shift
+    return Slices(
+        list(map(recipe.label, *values)),
+        label,
+        start,
+        np.maximum(start, end),
+        (
+            missing
+            if recipe.keyed_as is None
+            else keys(integers(rows["id"]), recipe.keyed_as)
+        ),
+        integers(rows["step"]),
+        integers(rows["correlation"]) if "correlation" in names else missing,
+    )
+
+
+def _values(column: pa.Array) -> list[Any]:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return list(column.to_pylist())
+
+
+class CallTexts:
+    """The arguments and the result of launches as text, remembered for recent ids."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._config = functools.lru_cache(_CACHED_TEXTS)(self._describe_config)
+        self._result = functools.lru_cache(_CACHED_TEXTS)(self._describe_result)
+
+    def of(self, config_id: int | None, result_id: int | None) -> dict[str, str]:
+        """`arguments` to read, `config` to parse, and `result`, where they are known."""
+        config = {} if config_id is None else self._config(config_id)
+        return config | ({} if result_id is None else self._result(result_id))
+
+    def _describe_config(self, config_id: int) -> dict[str, str]:
+        config = self._trace.config(config_id)
+        if config is None:
+            return {}
+        return {"arguments": brief(config), "config": format_config(config)}
+
+    def _describe_result(self, result_id: int) -> dict[str, str]:
+        return {"result": brief_value(self._trace.result(result_id))}

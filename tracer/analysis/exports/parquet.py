@@ -1,0 +1,106 @@
+"""The trace's tables as Parquet: a folder of all of them, or one file of launches."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..errors import TraceError
+from ..ranks import clock_offsets
+from ..tables import SCHEMAS
+from ..trace import Trace
+from .files import replacing
+from .labels import CallTexts
+from .slices import distinct, integers
+from .timeline import Advance
+
+_GROUP_ROWS = 1 << 17
+
+
+def tables_for(path: Path) -> Sequence[str]:
+    return ["launches"] if path.suffix == ".parquet" else list(SCHEMAS)
+
+
+def write(
+    trace: Trace, path: Path, steps: Collection[int] | None, advance: Advance
+) -> None:
+    if path.suffix == ".parquet":
+        texts = CallTexts(trace)
+        batches = _batches(trace, "launches", steps, advance)
+        with replacing(path) as file:
+            _write_table(trace, (_with_texts(batch, texts) for batch in batches), file)
+        return
+    if path.exists() and not path.is_dir():
+        raise TraceError(
+            f"{path}: is a file; name a folder, or a file ending in .parquet"
+        )
+    # No table replaces its old file until all are written, so two exports never mix.
+    with ExitStack() as stack:
+        for table in SCHEMAS:
+            file = stack.enter_context(replacing(path / f"{table}.parquet"))
+            batches = _batches(trace, table, steps, advance)
+            if table == "processes":
+                batches = (_with_offsets(batch, trace) for batch in batches)
+            _write_table(trace, batches, file)
+            file.flush()
+
+
+def _batches(
+    trace: Trace, table: str, steps: Collection[int] | None, advance: Advance
+) -> Iterator[pa.RecordBatch]:
+    """The chosen rows, after an empty batch that gives even an empty table its schema."""
+    yield pa.RecordBatch.from_pylist([], SCHEMAS[table])
+    for batch in trace.batches(table):
+        if steps is None or "step" not in batch.schema.names:
+            yield batch
+        else:
+            yield batch.filter(
+                pc.is_in(batch["step"], pa.array(list(steps), pa.int64()))
+            )
+        advance(len(batch))
+
+
+def _with_texts(batch: pa.RecordBatch, texts: CallTexts) -> pa.RecordBatch:
+    ids = batch.select(["config_id", "result_id"])
+    first, codes = distinct([integers(column) for column in ids.columns])
+    described = [texts.of(**row) for row in ids.take(first).to_pylist()]
+    for name in "arguments", "config", "result":
+        column = pa.array([each.get(name) for each in described], pa.large_string())
+        batch = batch.append_column(name, column.take(codes))
+    return batch
+
+
+def _with_offsets(batch: pa.RecordBatch, trace: Trace) -> pa.RecordBatch:
+    offsets = clock_offsets(trace)
+    column = [offsets[rank].offset_ns for rank in batch["rank"].to_pylist()]
+    return batch.append_column("clock_offset_ns", pa.array(column, pa.int64()))
+
+
+def _write_table(
+    trace: Trace, batches: Iterable[pa.RecordBatch], file: BinaryIO
+) -> None:
+    batches = iter(batches)
+    schema = next(batches).schema
+    notes = json.dumps({"lost": trace.lost, "warnings": trace.warnings})
+    # Without Arrow's own schema in the file, labels read back as plain text.
+    with pq.ParquetWriter(
+        file, schema, compression="zstd", store_schema=False
+    ) as writer:
+        writer.add_key_value_metadata({"tracebind": notes})
+        group: list[pa.RecordBatch] = []
+        rows = 0
+        for batch in batches:
+            group.append(batch)
+            rows += len(batch)
+            if rows >= _GROUP_ROWS:
+                writer.write_table(pa.Table.from_batches(group, schema))
+                group, rows = [], 0
+        if rows:
+            writer.write_table(pa.Table.from_batches(group, schema))

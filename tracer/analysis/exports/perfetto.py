@@ -1,0 +1,211 @@
+"""Perfetto's own format: a stream of protobuf packets that hold track events."""
+
+from __future__ import annotations
+
+import json
+from enum import IntEnum
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .pieces import Pieces, in_portions, write_rows
+from .protobuf import fixed, message, messages, number, numbers, real, text
+from .slices import Integers, Label, Slices
+from .timeline import Curve, Timeline
+from .tracks import Role, Track
+
+
+# Field numbers and values from perfetto_trace.proto.
+class _Packet(IntEnum):
+    CLOCK_SNAPSHOT = 6
+    TIMESTAMP = 8
+    SEQUENCE_ID = 10
+    TRACK_EVENT = 11
+    INTERNED_DATA = 12
+    SEQUENCE_FLAGS = 13
+    TRACK_DESCRIPTOR = 60
+
+
+class _Event(IntEnum):
+    CATEGORY_IID = 3
+    ANNOTATION = 4
+    TYPE = 9
+    NAME_IID = 10
+    TRACK_UUID = 11
+    COUNTER_VALUE = 44
+    FLOW_IDS = 47
+    TERMINATING_FLOW_IDS = 48
+
+
+class _Annotation(IntEnum):
+    NAME_IID = 1
+    BOOL = 2
+    INTEGER = 4
+    DOUBLE = 5
+    TEXT_IID = 17
+
+
+class _Interned(IntEnum):
+    CATEGORY = 1
+    NAME = 2
+    ANNOTATION_NAME = 3
+    ANNOTATION_TEXT = 29
+
+
+class _Descriptor(IntEnum):
+    UUID = 1
+    NAME = 2
+    PROCESS = 3
+    THREAD = 4
+    PARENT_UUID = 5
+    COUNTER = 8
+
+
+_PACKET = 1
+_BEGIN, _END, _INSTANT, _COUNTER = (number(_Event.TYPE, type) for type in range(1, 5))
+_PID, _TID, _THREAD_NAME, _PROCESS_NAME = 1, 2, 5, 6
+_IID, _INTERNED_TEXT = 1, 2
+_IN_BYTES = number(3, 3)
+_CLOCK, _CLOCK_ID, _CLOCK_TIME, _REALTIME, _BOOTTIME = 1, 1, 2, 1, 6
+_SEQUENCE = number(_Packet.SEQUENCE_ID, 1)
+_FORGET_INTERNED = number(_Packet.SEQUENCE_FLAGS, 1)
+
+_MOST_INTERNED = 1 << 16
+
+
+def write(timeline: Timeline, file: BinaryIO) -> None:
+    writer = _Writer(timeline, file)
+    for track, batch in timeline.slices():
+        writer.write_slices(track, batch)
+    for curve in timeline.curves():
+        writer.write_curve(curve)
+
+
+class _Writer:
+    def __init__(self, timeline: Timeline, file: BinaryIO) -> None:
+        self._timeline, self._file = timeline, file
+        self._uuids: dict[object, int] = {}
+        self._iids: dict[tuple[_Interned, str], int] = {}
+        self._definitions: list[bytes] = []
+        clocks = [
+            message(_CLOCK, number(_CLOCK_ID, clock), number(_CLOCK_TIME, time))
+            for clock, time in (
+                (_BOOTTIME, 0),
+                (_REALTIME, timeline.tracks.unix_origin_ns),
+            )
+        ]
+        self._write(message(_Packet.CLOCK_SNAPSHOT, *clocks), _FORGET_INTERNED)
+        for process in sorted(timeline.tracks.processes.values()):
+            facts = number(_PID, process.pid), text(_PROCESS_NAME, process.title)
+            self._describe(process, message(_Descriptor.PROCESS, *facts))
+
+    def write_slices(self, track: Track, batch: Slices) -> None:
+        if len(self._iids) > _MOST_INTERNED:
+            self._iids.clear()
+            self._write(_FORGET_INTERNED)
+        on_track = number(_Event.TRACK_UUID, self._track_uuid(track))
+        fields = [on_track + self._fields(label) for label in batch.labels]
+        step_name = self._intern(
+            _Annotation.NAME_IID, _Interned.ANNOTATION_NAME, "step"
+        )
+        self._write(message(_Packet.INTERNED_DATA, *self._definitions))
+        self._definitions.clear()
+        for labelled, rows in in_portions(fields, batch):
+            if batch.labels[0].kind == "instant":
+                write_rows(self._file, _events(rows.start, [_INSTANT, labelled]))
+                continue
+            begin = [
+                _BEGIN,
+                labelled,
+                *_steps(step_name, rows.step),
+                *self._flows(rows),
+            ]
+            end = _events(rows.end, [_END + on_track])
+            write_rows(self._file, _events(rows.start, begin) + end)
+
+    def write_curve(self, curve: Curve) -> None:
+        uuid = self._describe(
+            (curve.process, curve.name, curve.in_bytes),
+            number(_Descriptor.PARENT_UUID, self._uuids[curve.process]),
+            text(_Descriptor.NAME, curve.name),
+            message(_Descriptor.COUNTER, _IN_BYTES if curve.in_bytes else b""),
+        )
+        rows = np.arange(len(curve.time))
+        values = fixed(_Event.COUNTER_VALUE, curve.value.astype("<f8"), rows, len(rows))
+        opening = _COUNTER + number(_Event.TRACK_UUID, uuid)
+        write_rows(self._file, _events(curve.time, [opening, *values]))
+
+    def _write(self, *fields: bytes) -> None:
+        self._file.write(message(_PACKET, _SEQUENCE, *fields))
+
+    def _describe(self, owner: object, *fields: bytes) -> int:
+        """The uuid of a track, which is described the first time."""
+        if owner not in self._uuids:
+            self._uuids[owner] = len(self._uuids) + 1
+            uuid = number(_Descriptor.UUID, self._uuids[owner])
+            self._write(message(_Packet.TRACK_DESCRIPTOR, uuid, *fields))
+        return self._uuids[owner]
+
+    def _track_uuid(self, track: Track) -> int:
+        if track.role == Role.THREAD and not track.lane:
+            ids = number(_PID, track.process.pid), number(_TID, track.tid)
+            name = text(_THREAD_NAME, track.name)
+            return self._describe(track, message(_Descriptor.THREAD, *ids, name))
+        parent = number(_Descriptor.PARENT_UUID, self._uuids[track.process])
+        return self._describe(track, parent, text(_Descriptor.NAME, track.name))
+
+    def _intern(self, field: int, table: _Interned, value: str) -> bytes:
+        """A field that cites text, which is defined before the next events if it is new."""
+        iid = self._iids.get((table, value))
+        if iid is None:
+            iid = self._iids[table, value] = len(self._iids) + 1
+            entry = number(_IID, iid), text(_INTERNED_TEXT, value)
+            self._definitions.append(message(table, *entry))
+        return number(field, iid)
+
+    def _fields(self, label: Label) -> bytes:
+        title = self._timeline.title(label)
+        fields = [
+            self._intern(_Event.NAME_IID, _Interned.NAME, title),
+            self._intern(_Event.CATEGORY_IID, _Interned.CATEGORY, label.event),
+        ]
+        for key, value in self._timeline.details(label).items():
+            name = self._intern(_Annotation.NAME_IID, _Interned.ANNOTATION_NAME, key)
+            fields.append(message(_Event.ANNOTATION, name, self._value(value)))
+        return b"".join(fields)
+
+    def _value(self, value: Any) -> bytes:
+        if isinstance(value, bool):
+            return number(_Annotation.BOOL, value)
+        if isinstance(value, int) and value.bit_length() < 64:
+            return number(_Annotation.INTEGER, value)
+        if isinstance(value, float):
+            return real(_Annotation.DOUBLE, value)
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False)
+        return self._intern(_Annotation.TEXT_IID, _Interned.ANNOTATION_TEXT, value)
+
+    def _flows(self, rows: Slices) -> Pieces:
+        arrows, pieces = self._timeline.arrows, []
+        for field, (owners, ids) in (
+            (_Event.FLOW_IDS, arrows.leaving(rows.key)),
+            (_Event.TERMINATING_FLOW_IDS, arrows.arriving(rows.key)),
+        ):
+            pieces += fixed(field, (ids + 1).astype("<u8"), owners, len(rows))
+        return pieces
+
+
+def _events(times: Integers, event: Pieces) -> Pieces:
+    stamp = numbers(_Packet.TIMESTAMP, times)
+    return messages(_PACKET, [*stamp, _SEQUENCE, *messages(_Packet.TRACK_EVENT, event)])
+
+
+def _steps(name: bytes, steps: Integers) -> Pieces:
+    known = steps >= 0
+    value = numbers(_Annotation.INTEGER, np.maximum(steps, 0))
+    pieces = messages(_Event.ANNOTATION, [name, *value])
+    if known.all():
+        return pieces
+    return [pc.if_else(pa.array(known), piece, b"") for piece in pieces]

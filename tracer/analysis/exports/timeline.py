@@ -1,0 +1,236 @@
+"""A trace as tracks of nested slices on one clock, for the exports and the report."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ..trace import Trace
+from .arrows import HOST, Arrows, keys
+from .labels import RECIPES, CallTexts, to_slices
+from .lanes import into_lanes
+from .slices import NO_SLICES, NONE, Integers, Label, Slices, distinct, integers
+from .tracks import Process, Role, Track, Tracks
+
+Advance = Callable[[int], object]
+
+TABLES = (*RECIPES, "memory", "counters")
+_BATCH_ROWS = 1 << 15
+_HOST_COLUMNS = ["id", "rank", "pid", "tid", "start_ns", "end_ns", "step"]
+_WORKER_THREADS = -1
+
+
+class Curve(NamedTuple):
+    """Part of a counter's history."""
+
+    process: Process
+    name: str
+    in_bytes: bool
+    time: Integers
+    value: NDArray[Any]
+
+
+class Timeline:
+    """Streams a trace in batches, calling `advance` with the rows of `TABLES` it has read."""
+
+    def __init__(
+        self, trace: Trace, steps: Collection[int] | None, advance: Advance
+    ) -> None:
+        self.trace = trace
+        self.tracks = Tracks(trace)
+        self._steps = None if steps is None else np.fromiter(steps, np.int64)
+        self._advance = advance
+        self.arrows = Arrows(trace, self._steps)
+        # Kineto ties device work to the host by a correlation; for ours, a launch's key is it.
+        events = trace.table("device_events", ["launch_id", "correlation", "device"])
+        direct = integers(events["correlation"]) == NONE
+        direct &= integers(events["device"], 0) != _WORKER_THREADS
+        self._enqueuers = np.unique(keys(integers(events["launch_id"])[direct], HOST))
+        self._texts = CallTexts(trace)
+
+    def title(self, label: Label) -> str:
+        """A slice's name in an export."""
+        ours = label.kind == "launch" and label.api != label.name
+        ours |= label.kind == "launch" and self.trace.format in ("tracebind", "paddle")
+        suffix = " kernel launch"
+        return label.name.removesuffix(suffix) + suffix if ours else label.name
+
+    def details(self, label: Label) -> dict[str, Any]:
+        """Everything that is known of a slice beyond its name, its step and its times."""
+        details: dict[str, Any] = {}
+        if label.kind == "launch":
+            details["api"] = label.api
+            details |= self._texts.of(label.config_id, label.result_id)
+        if label.status:
+            details["status"] = label.status
+        return details | dict(label.details)
+
+    def slices(self) -> Iterator[tuple[Track, Slices]]:
+        """Batches that each lie on one track, where they nest."""
+        placed = itertools.chain(self._host(), self._step_marks(), self._streams())
+        for track, group in itertools.groupby(placed, operator.itemgetter(0)):
+            for lane, slices in into_lanes(slices for _, slices in group):
+                yield self.tracks.lane(track, lane), slices
+        yield from self._instants()
+        yield from self._warnings()
+
+    def curves(self) -> Iterator[Curve]:
+        """Each place's memory totals, and the program's own counters."""
+        columns = ["rank", "pid", "place", "event", "time_ns", "current", "step"]
+        for batch in self._batches("memory", columns):
+            reserved = pc.starts_with(batch["event"], "Reserved")
+            known = batch.append_column("reserved", reserved)
+            known = known.filter(pc.is_valid(batch["current"]))
+            for process, (place, held), rows in self._grouped(
+                known, "place", "reserved"
+            ):
+                name = f"{place} {'reserved' if held else 'allocated'}"
+                time = integers(rows["time_ns"]) + process.shift
+                yield Curve(process, name, True, time, integers(rows["current"]))
+        for batch in self._batches("counters"):
+            finite = batch.filter(pc.is_finite(batch["value"]))
+            for process, (name,), rows in self._grouped(finite, "name"):
+                time = integers(rows["time_ns"]) + process.shift
+                yield Curve(process, name, False, time, rows["value"].to_numpy())
+
+    def _host(self) -> Iterator[tuple[Track, Slices]]:
+        """Launches and spans together, which their ids order by thread and by start."""
+        streams = [self._calls("launches"), self._calls("spans", "correlation")]
+        heads = [next(stream, None) for stream in streams]
+        while ready := [(index, head) for index, head in enumerate(heads) if head]:
+            track, first = min((head for _, head in ready), key=lambda h: h[1].key[-1])
+            merged = NO_SLICES
+            for index, (_, slices) in ready:
+                if count := np.searchsorted(slices.key, first.key[-1], "right"):
+                    merged += slices[:count]
+                    rest = slices[count:]
+                    heads[index] = (
+                        (track, rest) if len(rest) else next(streams[index], None)
+                    )
+            yield track, merged[np.argsort(merged.key, kind="stable")]
+
+    def _calls(self, table: str, *more: str) -> Iterator[tuple[Track, Slices]]:
+        columns = [*_HOST_COLUMNS, *RECIPES[table].labelled_by, *more]
+        for batch in self._batches(table, columns):
+            track = self.tracks.thread(
+                *(batch[c][0].as_py() for c in _HOST_COLUMNS[1:4])
+            )
+            slices = to_slices(table, batch, track.process)
+            if table == "launches" and len(self._enqueuers):
+                place = np.searchsorted(self._enqueuers, slices.key)
+                found = self._enqueuers.take(place, mode="clip") == slices.key
+                slices = replace(
+                    slices, correlation=np.where(found, slices.key + 1, NONE)
+                )
+            yield track, slices
+
+    def _step_marks(self) -> Iterator[tuple[Track, Slices]]:
+        for process, _, rows in self._in_start_order("steps"):
+            track = self.tracks.get(process, Role.STEPS, (), "Steps")
+            yield track, to_slices("steps", rows, process)
+
+    def _streams(self) -> Iterator[tuple[Track, Slices]]:
+        names: dict[tuple[object, ...], str] = {}
+        for table in "device_events", "syncs":
+            for process, place, rows in self._in_start_order(table, "device", "stream"):
+                slices = to_slices(table, rows, process)
+                if table == "syncs":
+                    name = names.get((process, place)) or stream_title(*place, None)
+                    name += " waits"
+                    slices = replace(slices, correlation=np.full(len(slices), NONE))
+                else:
+                    given = pc.min(rows["stream_name"]).as_py()
+                    name = names.setdefault(
+                        (process, place), stream_title(*place, given)
+                    )
+                    launch = keys(integers(rows["launch_id"]), HOST)
+                    own = np.where(launch == NONE, NONE, launch + 1)
+                    correlation = np.where(
+                        slices.correlation == NONE, own, slices.correlation
+                    )
+                    slices = replace(slices, correlation=correlation)
+                position = (
+                    *(2**63 if n is None else n for n in place),
+                    table == "syncs",
+                )
+                yield self.tracks.get(process, Role.STREAM, position, name), slices
+
+    def _instants(self) -> Iterator[tuple[Track, Slices]]:
+        for batch in itertools.chain(self._batches("instants"), self._odd_counts()):
+            for process, (pid, tid), rows in self._grouped(batch, "pid", "tid"):
+                track = self.tracks.thread(process.rank, pid, tid or 0)
+                yield track, to_slices("instants", rows, process)
+
+    def _odd_counts(self) -> Iterator[pa.RecordBatch]:
+        """JSON has no NaN or infinity and no chart can draw them, so they become instants."""
+        for batch in self.trace.batches("counters"):
+            odd = self._chosen(batch.filter(pc.invert(pc.is_finite(batch["value"]))))
+            odd = odd.append_column("event", pa.repeat("Counter", len(odd)))
+            yield odd.append_column("args", odd["value"].cast(pa.string()))
+
+    def _warnings(self) -> Iterator[tuple[Track, Slices]]:
+        labels = [Label("instant", text, "Warning") for text in self.trace.warnings]
+        if labels and self.tracks.processes:
+            process = min(self.tracks.processes.values())
+            zero, none = np.zeros(len(labels), np.int64), np.full(len(labels), NONE)
+            slices = Slices(
+                labels, np.arange(len(labels)), zero, zero, none, none, none
+            )
+            yield self.tracks.get(process, Role.WARNINGS, (), "Warnings"), slices
+
+    def _batches(
+        self, table: str, columns: list[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        for batch in self.trace.batches(table, columns):
+            yield from self._pieces(batch)
+
+    def _pieces(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        for first in range(0, len(batch), _BATCH_ROWS):
+            piece = batch.slice(first, _BATCH_ROWS)
+            if len(chosen := self._chosen(piece)):
+                yield chosen
+            self._advance(len(piece))
+
+    def _chosen(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self._steps is None:
+            return batch
+        return batch.filter(np.isin(integers(batch["step"]), self._steps))
+
+    def _in_start_order(
+        self, table: str, *by: str
+    ) -> Iterator[tuple[Process, tuple[Any, ...], pa.RecordBatch]]:
+        """Pieces of a table, with all those of one process and one value of `by` together."""
+        whole = self.trace.table(table)
+        order = [(name, "ascending") for name in ("rank", "pid", *by, "start_ns")]
+        rows = pc.sort_indices(whole, order)
+        for first in range(0, len(rows), _BATCH_ROWS):
+            for batch in whole.take(rows[first : first + _BATCH_ROWS]).to_batches():
+                for piece in self._pieces(batch):
+                    yield from self._grouped(piece, *by)
+
+    def _grouped(
+        self, batch: pa.RecordBatch, *by: str
+    ) -> Iterator[tuple[Process, tuple[Any, ...], pa.RecordBatch]]:
+        """A batch's rows by process and by the values of `by`, in order of appearance."""
+        names = ["rank", "pid", *by]
+        _, group = distinct([integers(batch[name], -(2**63)) for name in names])
+        order = np.argsort(group, kind="stable")
+        for rows in np.split(order, np.cumsum(np.bincount(group)))[:-1]:
+            part = batch.take(rows)
+            rank, pid, *values = (part[name][0].as_py() for name in names)
+            yield self.tracks.processes[rank, pid], tuple(values), part
+
+
+def stream_title(device: int | None, stream: int | None, name: str | None) -> str:
+    if stream is None:
+        return "Host" if device in (None, _WORKER_THREADS) else f"Device {device}"
+    owner = "Stream" if device in (None, _WORKER_THREADS) else f"Device {device} stream"
+    return f"{owner} {name or stream}"
