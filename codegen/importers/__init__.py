@@ -1,0 +1,133 @@
+"""Importers, which turn a framework's op definitions into declared APIs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from ..errors import Faults, quoted, suggest
+from ..loader import load_yaml
+from ..nodes import Node
+from . import mindspore_ops, native_functions, paddle_ops, torch_ops
+from .ops import Op, Skipped
+
+_Found = Iterable[Op | Skipped]
+
+
+def import_ops(
+    format: str,
+    *,
+    paths: Sequence[Path] = (),
+    namespace: str | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+) -> tuple[list[Op], list[Skipped]]:
+    """The ops that the patterns choose, and those of them that cannot be wrapped."""
+    if format == "torch_ops" and paths:
+        raise ValueError('registered ops have no file; remove "path"')
+    if format != "torch_ops" and namespace is not None:
+        raise ValueError('only the format torch_ops takes "namespace"; remove it')
+    found = list(_distinct(FORMATS[format](paths, namespace)))
+    for pattern in include:
+        if not any(_matches(op, [pattern]) for op in found):
+            remedy = suggest(pattern, (op.name for op in found), "correct or remove it")
+            raise ValueError(f"no op matches the pattern {quoted(pattern)}; {remedy}")
+    chosen = [
+        op
+        for op in found
+        if _matches(op, include or ["*"]) and not _matches(op, exclude)
+    ]
+    return (
+        [op for op in chosen if isinstance(op, Op)],
+        [op for op in chosen if isinstance(op, Skipped)],
+    )
+
+
+def _matches(op: Op | Skipped, patterns: Sequence[str]) -> bool:
+    """`add`, `add.Tensor`, `add_Tensor` and the whole target all name one overload."""
+    spellings = [op.name, op.target]
+    if op.target.startswith("torch.ops."):
+        overload = op.target.split(".", 3)[3]
+        spellings += [overload, overload.partition(".")[0]]
+    return any(fnmatchcase(s, pattern) for pattern in patterns for s in spellings)
+
+
+def _distinct(found: _Found) -> Iterator[Op | Skipped]:
+    """One op for each name. `f.out` yields `f_out` to an op that is called so."""
+    ops = list(dict.fromkeys(found))
+    plain = {op.name for op in ops if op.target.endswith(".default")}
+    owners: dict[str, Op] = {}
+    for op in ops:
+        if isinstance(op, Op):
+            if op.name in plain and not op.target.endswith(".default"):
+                op = replace(op, name="__".join(op.target.split(".")[-2:]))
+            owner = owners.setdefault(op.name, op)
+            if owner is not op:
+                reason = f"an earlier definition, of {owner.target}, has its name"
+                op = Skipped(op.name, op.target, reason)
+        yield op
+
+
+def _native_functions(paths: Sequence[Path], _: str | None) -> _Found:
+    if not paths:
+        if (installed := native_functions.installed_file()) is None:
+            raise ImportError(_missing("PyTorch", "torch") + ', or give a "path"')
+        paths = [installed]
+    return _read_files(native_functions.read, paths, "native_functions.yaml")
+
+
+def _torch_ops(_: Sequence[Path], namespace: str | None) -> _Found:
+    if namespace is None:
+        raise ValueError('torch_ops needs a "namespace"; add one, such as quantized')
+    if (registered := torch_ops.registered()) is None:
+        raise ImportError(_missing("PyTorch", "torch"))
+    if namespace not in registered:
+        remedy = 'list the module that registers them under "modules"'
+        remedy = suggest(namespace, registered, remedy)
+        raise ValueError(f"no ops are registered in {quoted(namespace)}; {remedy}")
+    return torch_ops.read(namespace, registered[namespace])
+
+
+def _paddle_ops(paths: Sequence[Path], _: str | None) -> _Found:
+    if not paths:
+        raise ValueError('Paddle\'s wheel has no ops.yaml; add a "path" to a copy')
+    if (installed := paddle_ops.installed()) is None:
+        raise ImportError(_missing("Paddle", "paddle"))
+    return _read_files(partial(paddle_ops.read, paddle=installed), paths, "*ops.yaml")
+
+
+def _mindspore(paths: Sequence[Path], _: str | None) -> _Found:
+    if not paths:
+        raise ValueError('MindSpore\'s wheel has no op YAML; add a "path" to a copy')
+    return _read_files(mindspore_ops.read, paths, "*_op.yaml")
+
+
+def _missing(library: str, extra: str) -> str:
+    return f'{library} is not installed; run pip install ".[{extra}]"'
+
+
+def _read_files(
+    read: Callable[[Node, Faults], _Found], paths: Sequence[Path], pattern: str
+) -> _Found:
+    """Reads each file, and in each folder the files that match `pattern`."""
+    faults = Faults()
+    files: dict[Path, Path] = {}
+    for path in paths:
+        matches = sorted(path.glob(pattern)) if path.is_dir() else [path]
+        if not matches:
+            raise ValueError(f"{path} holds no {pattern}; name the files themselves")
+        files.update((match.resolve(), match) for match in matches)
+    found = [op for f in files.values() for op in read(load_yaml(f, faults), faults)]
+    faults.check()
+    return found
+
+
+FORMATS: dict[str, Callable[[Sequence[Path], str | None], _Found]] = {
+    "native_functions": _native_functions,
+    "torch_ops": _torch_ops,
+    "paddle_ops": _paddle_ops,
+    "mindspore": _mindspore,
+}

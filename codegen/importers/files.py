@@ -1,0 +1,41 @@
+"""Finds files of op definitions, and reads the fields of their entries."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..nodes import Mapping, Node, Scalar
+from .ops import DefinitionError
+
+
+def package_folder(name: str) -> Path | None:
+    """Where a top-level package is installed. It is not imported."""
+    spec = find_spec(name)
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    return Path(folders[0]) if folders else None
+
+
+def field(node: Node | None, *keys: str) -> Node | None:
+    """The value below nested keys, if there is one."""
+    for key in keys:
+        node = node.get(key) if isinstance(node, Mapping) else None
+    return node
+
+
+def text_of(node: Node | None, *keys: str, default: str | None = None) -> str:
+    """A field that is one piece of text. With no default it must be there."""
+    found = field(node, *keys)
+    if isinstance(found, Scalar):
+        return found.text.strip()
+    if found is not None:
+        raise DefinitionError(f'"{keys[-1]}" is not one line of text')
+    if default is None:
+        raise DefinitionError(f'the key "{keys[-1]}" is missing')
+    return default
+
+
+def names_of(node: Node | None, *keys: str) -> list[str]:
+    """An optional field of names with commas between them."""
+    names = text_of(node, *keys, default="").split(",")
+    return [name.strip() for name in names if name.strip()]

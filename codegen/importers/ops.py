@@ -1,0 +1,106 @@
+"""What every importer makes of an op definition."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..errors import quoted
+from ..nodes import unreserved
+
+MAX_DEFINITION = 20_000
+MAX_NESTING = 16
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class DefinitionError(ValueError):
+    """Why one op cannot be imported. The others still are."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """The annotation and the default are Python source."""
+
+    name: str
+    annotation: str
+    default: str | None = None
+    keyword_only: bool = False
+    written: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    name: str
+    target: str
+    parameters: tuple[Parameter, ...]
+    returns: str
+    # The target takes no keywords.
+    positional: bool = False
+
+    def __post_init__(self) -> None:
+        spellings = set()
+        for name in (self.name, *self.target.split(".")):
+            _check_name(name)
+        for parameter in self.parameters:
+            _check_name(parameter.name)
+            if unreserved(parameter.name) in spellings:
+                raise DefinitionError(f"two arguments are named {parameter.name}")
+            spellings.add(unreserved(parameter.name))
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return tuple(p.name for p in self.parameters if p.written)
+
+    @property
+    def signature(self) -> str:
+        """The signature as a spec would declare it.
+
+        Python has no default before a required positional parameter, so those go.
+        """
+        leading = [p for p in self.parameters if not p.keyword_only]
+        required = [i for i, p in enumerate(leading) if p.default is None]
+        last = max(required, default=-1)
+        parts = [_declared(p, i > last) for i, p in enumerate(leading)]
+        if keywords := [p for p in self.parameters if p.keyword_only]:
+            parts += ["*", *(_declared(p, True) for p in keywords)]
+        return f"({', '.join(parts)}) -> {self.returns}"
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """An op that was left out, under the names that it would have had."""
+
+    name: str
+    target: str
+    reason: str
+
+
+def union(annotations: Iterable[str]) -> str:
+    return " | ".join(dict.fromkeys(annotations))
+
+
+def returned(annotations: list[str]) -> str:
+    """The annotation of an op's results: none, one, or a tuple of several."""
+    if len(annotations) > 1:
+        return f"tuple[{', '.join(annotations)}]"
+    return annotations[0] if annotations else "None"
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_DEFINITION:
+        message = f"the definition is longer than {MAX_DEFINITION:,} characters"
+        raise DefinitionError(message)
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise DefinitionError(f"{quoted(name)} is not a name")
+
+
+def _declared(parameter: Parameter, with_default: bool) -> str:
+    text = f"{parameter.name}: {parameter.annotation}"
+    if with_default and parameter.default is not None:
+        return f"{text} = {parameter.default}"
+    return text
