@@ -8,12 +8,11 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from .errors import Faults, quoted
 from .loader import load_yaml
 from .nodes import Node
-from .render import PACKAGE, format_python, render
+from .render import PACKAGE, render
 
 EVENTS_SPEC = PACKAGE / "specs" / "events.yaml"
 MAX_ID = 0xFFFF
@@ -39,12 +38,12 @@ class Enumeration:
 
     @property
     def snake_name(self) -> str:
-        return _snake(self.name)
+        return snake_case(self.name)
 
     @property
     def c_members(self) -> dict[str, int]:
         prefix = f"TB_{self.snake_name}_"
-        return {(prefix + _snake(k)).upper(): v for k, v in self.members.items()}
+        return {(prefix + snake_case(k)).upper(): v for k, v in self.members.items()}
 
 
 @dataclass(frozen=True)
@@ -76,18 +75,18 @@ class EventSpec:
     layouts: tuple[Layout, ...]
 
 
-def _snake(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
 
 
 @functools.cache
 def builtin_event_types() -> Mapping[str, int]:
-    return load_events(EVENTS_SPEC).event_types.members
-
-
-def load_events(path: Path) -> EventSpec:
     faults = Faults()
-    fields = load_yaml(path, faults).as_fields(faults, _KEYS, required=_KEYS)
+    return read_events(load_yaml(EVENTS_SPEC, faults), faults).event_types.members
+
+
+def read_events(root: Node, faults: Faults) -> EventSpec:
+    fields = root.as_fields(faults, _KEYS, required=_KEYS)
     faults.check()
     spec = EventSpec(
         Enumeration("TracerEventType", read_members(fields["event_types"], faults)),
@@ -148,10 +147,6 @@ def _read_layouts(node: Node, faults: Faults) -> tuple[Layout, ...]:
 def render_tables(spec: EventSpec, header: str) -> dict[str, str]:
     """The text of each event table, by file name."""
     enums = (spec.event_types, spec.mem_event_types)
-    files = {}
-    for name in ("__init__.py", "events.py", "events.h", "records.py", "records.h"):
-        text = render(
-            f"events/{name}.j2", header=header, spec=spec, enums=enums, prefix="TB"
-        )
-        files[name] = format_python(text) if name.endswith(".py") else text
-    return files
+    context = {"header": header, "spec": spec, "enums": enums, "prefix": "TB"}
+    names = ("__init__.py", "events.py", "events.h", "records.py", "records.h")
+    return {name: render(f"events/{name}.j2", **context) for name in names}

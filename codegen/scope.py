@@ -14,6 +14,10 @@ from .literals import literal
 from .model import Module, Options
 
 EVENTS_FILE = "_events"
+FALLBACK_FILE = "_fallback"
+PROGRAMS_FILE = "_programs"
+UNTRACED_FILE = "_untraced"
+PRIVATE_FILES = frozenset([EVENTS_FILE, FALLBACK_FILE, PROGRAMS_FILE, UNTRACED_FILE])
 # Names that mean something to a module object, or to Python's import.
 MODULE_ATTRIBUTES = frozenset(
     f"__{name}__"
@@ -33,15 +37,18 @@ class Imports:
     # The name of `typing.TYPE_CHECKING`, and what only checkers run.
     checking: str
     for_checkers: list[str]
+    # Whether any of them is of a package that may have no types.
+    has_library: bool
 
 
 class Scope:
     def __init__(self, module: Module, defined: Iterable[str], depth: int = 0) -> None:
         """`defined` are the file's own names. It is `depth` packages below the top."""
         self._module = module
-        self._taken = {*defined, *MODULE_ATTRIBUTES}
+        self._taken = {*defined, *MODULE_ATTRIBUTES, *PRIVATE_FILES}
         self._root = "." * (depth + 1)
         self._names: dict[tuple[str, str], str] = {}
+        self._exports: set[tuple[str, str]] = set()
         self._roots: dict[str, str] = {}
         # Modules as (dotted name, the name it is bound to), and whether they run.
         self._modules: dict[tuple[str, str], bool] = {}
@@ -68,6 +75,11 @@ class Scope:
                 spelling = self.private(name)
             self._names[module, name] = spelling
         return self._names[module, name]
+
+    def export(self, module: str, name: str) -> None:
+        """Import one of the file's own names, as part of its interface."""
+        self._names[module, name] = name
+        self._exports.add((module, name))
 
     def dotted(
         self,
@@ -140,29 +152,37 @@ class Scope:
                 arguments.append(f"{key}={literal(value)}")
         return arguments
 
-    def imports(self) -> Imports:
+    def imports(self, *, checking: bool, annotated: bool) -> Imports:
         """What the names handed out so far need. Ask for it last."""
-        aliases = [
-            f"{bound}: {self.name('typing', 'TypeAlias')} = {value}"
-            for bound, value in self._aliases.values()
-        ]
-        hidden = aliases or not all(self._modules.values())
-        checking = self.name("typing", "TYPE_CHECKING") if hidden else ""
+        for_checkers = self._plain_imports(running=False)
+        if for_checkers and self._aliases:
+            for_checkers.append("")
+        for bound, value in self._aliases.values():
+            for_checkers.append(
+                f"{bound}: {self.name('typing', 'TypeAlias')} = {value}"
+            )
+        flag = self.name("typing", "TYPE_CHECKING") if checking or for_checkers else ""
+        if annotated:
+            self.name("__future__", "annotations")
         members: dict[str, list[str]] = {}
+        exports = []
         for (module, name), bound in sorted(self._names.items()):
-            if module != "builtins" and "." not in bound:
+            if (module, name) in self._exports:
+                exports.append(f"from {module} import {name} as {name}")
+            elif module != "builtins" and "." not in bound:
                 spelling = name if bound == name else f"{name} as {bound}"
                 members.setdefault(module, []).append(spelling)
-        groups: list[list[str]] = [self._plain_imports(True), [], []]
+        groups: list[list[str]] = [[], self._plain_imports(running=True), [], []]
         for module, names in members.items():
-            place = 2 if module[0] == "." else int(module.startswith("tracebind"))
+            place = {"__future__": 0, "tracebind": 2, "": 3}.get(
+                module.split(".")[0], 1
+            )
             groups[place].append(f"from {module} import {', '.join(names)}")
+        groups[3] += exports
+        roots = {module.partition(".")[0] for module, _ in self._modules}
+        has_library = not roots <= {"builtins", "math", "typing"}
         return Imports(
-            [group for group in groups if group],
-            checking,
-            self._plain_imports(False)
-            + ([""] if aliases and not all(self._modules.values()) else [])
-            + aliases,
+            [group for group in groups if group], flag, for_checkers, has_library
         )
 
     def _plain_imports(self, running: bool) -> list[str]:

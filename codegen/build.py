@@ -1,0 +1,225 @@
+"""The pipeline from specs to changes on disk, as the commands and replay call it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .cache import Record
+from .errors import Fault, Faults, Position, SpecError, quoted
+from .events import EVENTS_SPEC, read_events, render_tables
+from .loader import load_yaml
+from .lock import Lock, dump_lock, load_lock
+from .locking import NotLocked, update_lock
+from .model import Api, Module
+from .nodes import Mapping, Node
+from .output import Change, apply, compare, generated_files, read_generated
+from .ownership import header, origin, spec_label
+from .plan import EVENT_EXPORTS, render_module
+from .resolve import listed_targets, resolve
+from .spec import LOCK_SUFFIX, Spec, load_spec, read_spec
+
+if TYPE_CHECKING:
+    from .programs import Plan as Program
+
+
+@dataclass(frozen=True)
+class Package:
+    """What one spec renders, before black."""
+
+    spec: Path
+    folder: Path
+    files: dict[str, str]
+    # None for the event tables, which share their folder with packages.
+    module: Module | None = None
+
+
+@dataclass
+class Build:
+    """All that a run would write."""
+
+    packages: list[Package] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    # Specs that could not be rendered without importing their library.
+    not_locked: list[Fault] = field(default_factory=list)
+    records: list[tuple[Record, Path]] = field(default_factory=list)
+
+    def write(self) -> None:
+        apply(self.changes)
+        for record, spec in self.records:
+            record.save(spec)
+
+
+def plan_build(
+    jobs: Iterable[tuple[Path, Path]], faults: Faults, *, may_import: bool
+) -> Build:
+    """Work out the changes for pairs of a spec and its output folder. Writes nothing."""
+    build = Build()
+    for path, out in jobs:
+        try:
+            root = load_yaml(path, faults)
+            if is_event_spec(root):
+                files = render_tables(read_events(root, faults), header(path.name))
+                build.packages.append(Package(path, out, files))
+            else:
+                _add_module(
+                    build, read_spec(path, root, faults), out, faults, may_import
+                )
+        except NotLocked as error:
+            build.not_locked += error.faults
+        except SpecError as error:
+            faults.errors += error.faults
+    _check_folders(build.packages, faults)
+    faults.check()
+    folders = {package.folder for package in build.packages}
+    for package in build.packages:
+        record = Record(package.folder)
+        owned = list(_owned(package, folders, faults))
+        build.changes += compare(record.format(package.files), owned, faults)
+        build.records.append((record, package.spec))
+    faults.check()
+    return build
+
+
+def is_event_spec(root: Node) -> bool:
+    return isinstance(root, Mapping) and root.get("format_version") is not None
+
+
+def without_locks(paths: Sequence[Path]) -> list[Path]:
+    """Each spec once, less the locks that a pattern such as `*.yaml` also matched."""
+    locks = {path.with_name(path.stem + LOCK_SUFFIX) for path in paths if path.name}
+    return list({p.resolve(): p for p in paths if p not in locks}.values())
+
+
+def existing_lock(spec: Spec) -> Lock:
+    return load_lock(spec.lock_path) if spec.lock_path.exists() else Lock()
+
+
+def lock_change(spec: Spec, lock: Lock) -> Change:
+    text = None if lock == Lock() else dump_lock(lock, spec.path.name)
+    return Change(spec.lock_path, read_generated(spec.lock_path), text)
+
+
+def _add_module(
+    build: Build, spec: Spec, out: Path, faults: Faults, may_import: bool
+) -> None:
+    old = existing_lock(spec)
+    try:
+        # A spec with a fault in it gets nothing imported on its behalf.
+        lock = update_lock(
+            spec, old, faults, may_import=may_import and not faults.errors
+        )
+    except NotLocked:
+        if not faults.errors:
+            raise
+        lock = old
+    module = resolve(spec, lock, faults)
+    programs = _read_programs(spec, module, faults)
+    _check_top_names(module, programs, faults)
+    if faults.errors:
+        return
+    if not module.apis and not programs and not module.event_types:
+        message = "no API has a wrapper, so there is nothing to generate"
+        raise SpecError(Fault(Position(str(spec.path)), message), *faults.warnings)
+    faults.notes += _method_notes(module)
+    if lock != old:
+        build.changes.append(lock_change(spec, lock))
+    files = render_module(module, programs, header(spec.path.name))
+    build.packages.append(Package(spec.path, out / module.name, files, module))
+
+
+def _read_programs(spec: Spec, module: Module, faults: Faults) -> Sequence[Program]:
+    if spec.programs is None:
+        return ()
+    from .programs import read_programs
+
+    return read_programs(spec.programs, module, faults)
+
+
+def _check_top_names(
+    module: Module, programs: Sequence[Program], faults: Faults
+) -> None:
+    places = {api.path[0]: api.position for api in module.apis}
+    for program in programs:
+        if program.name in places:
+            message = f"{quoted(program.name)} is also the name of an API; rename one"
+            faults.error(program.position, message)
+        places[program.name] = program.position
+    for name in places.keys() & set(EVENT_EXPORTS if module.event_types else ()):
+        message = f'{quoted(name)} is generated for "event_types"; choose another name'
+        faults.error(places[name], message)
+
+
+def _method_notes(module: Module) -> list[str]:
+    notes = []
+    for owner in sorted(module.owners):
+        methods = [a for a in module.apis if a.target.startswith(f"{owner}.")]
+        if api := max(methods, key=lambda api: api.path[-1][0] != "_", default=None):
+            notes.append(
+                f"methods of {owner} are traced only when called as functions, such as "
+                f"{module.name}.{api.name}(x); x.{api.path[-1]}() is not seen, and "
+                "neither is any other x.method() or operator"
+            )
+    return notes
+
+
+def _check_folders(packages: list[Package], faults: Faults) -> None:
+    specs: dict[Path, Path] = {}
+    for package in packages:
+        if (other := specs.setdefault(package.folder, package.spec)) != package.spec:
+            message = (
+                f'{other} also generates {package.folder}; give each its own "module"'
+            )
+            faults.error(Position(str(package.spec)), message)
+
+
+def _owned(package: Package, folders: set[Path], faults: Faults) -> Iterable[Path]:
+    """The generated files that are orphans unless this package still has them."""
+    if package.module is None:
+        return
+    label, here = spec_label(package.spec.name), Position(str(package.spec))
+    if (other := origin(package.folder / "__init__.py")) not in (None, label):
+        message = f"{package.folder} was generated from {other}, and is replaced"
+        faults.warn(here, f'{message}; if both are needed, give each its own "module"')
+    yield from generated_files(package.folder)
+    out = package.folder.parent
+    for init in sorted(out.glob("*/__init__.py")):
+        if init.parent not in folders and origin(init) == label:
+            # Two specs may share a file name, so the header alone proves nothing.
+            maker = Record(init.parent).spec
+            if maker == str(package.spec.resolve()):
+                yield from generated_files(init.parent)
+            elif maker is None or not Path(maker).exists():
+                faults.notes.append(
+                    f"{init.parent} also comes from a spec called {label}; "
+                    "delete it if the module was renamed"
+                )
+
+
+def shipped_specs() -> dict[str, Path]:
+    """The specs of `tracebind.generated`, by the name of their module."""
+    paths = without_locks(sorted(EVENTS_SPEC.parent.glob("*.yaml")))
+    return {path.stem: path for path in paths if path != EVENTS_SPEC}
+
+
+def load_apis(path: Path) -> tuple[Api, ...]:
+    """The APIs of a spec, from it and its lock. No library is imported."""
+    faults = Faults()
+    spec = load_spec(path, faults)
+    faults.check()
+    lock = update_lock(spec, existing_lock(spec), faults, may_import=False)
+    module = resolve(spec, lock, faults)
+    faults.check()
+    return module.apis
+
+
+def resolve_targets(path: Path) -> tuple[list[str], list[Fault]]:
+    """The targets of an API list in the installed libraries, and the warnings."""
+    faults = Faults()
+    spec = load_spec(path, faults)
+    faults.check()
+    lock = update_lock(spec, Lock(), faults, may_import=True)
+    faults.check()
+    return sorted(listed_targets(spec, lock, faults)), faults.warnings

@@ -1,0 +1,162 @@
+"""`generate`, `check` and `lock`, for the command line and for `python -m codegen`.
+
+Each prints its report and returns whether it found a difference.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .build import (
+    Build,
+    existing_lock,
+    is_event_spec,
+    lock_change,
+    plan_build,
+    without_locks,
+)
+from .drift import compare_locks
+from .errors import Fault, Faults, SpecError, printable
+from .loader import load_yaml
+from .lock import Lock, NewerLock, load_lock
+from .locking import update_lock
+from .output import Change, apply
+from .ownership import origin
+from .resolve import resolve
+from .spec import Spec, read_spec
+
+
+def generate(specs: Sequence[Path], out: Path, strict: bool = False) -> None:
+    faults = Faults(strict)
+    jobs = [(spec, out) for spec in without_locks(specs)]
+    write_build(plan_build(jobs, faults, may_import=True), faults)
+
+
+def check(specs: Sequence[Path], out: Path, strict: bool = False) -> bool:
+    faults = Faults(strict)
+    jobs = [(spec, out) for spec in without_locks(specs)]
+    return show_build(plan_build(jobs, faults, may_import=False), faults)
+
+
+def write_build(build: Build, faults: Faults) -> None:
+    build.write()
+    _print_warnings(faults)
+    left = list(build.changes)
+    for package in sorted(build.packages, key=lambda package: package.module is None):
+        own = [change for change in left if package.folder in change.path.parents]
+        left = [change for change in left if package.folder not in change.path.parents]
+        count = len(package.module.apis) if package.module else 0
+        apis = f"{_counted(count, 'API')}, " if count else ""
+        _say(f"{package.folder}: {apis}{_outcome(own)}")
+    for change in left:
+        _say(f"{change.path}: {'removed' if change.new is None else 'written'}")
+
+
+def show_build(build: Build, faults: Faults) -> bool:
+    _print_warnings(faults)
+    for fault in build.not_locked:
+        print(fault)
+    for change in build.changes:
+        print(change.diff())
+    if build.changes:
+        kinds = Counter(change.kind for change in build.changes)
+        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+        print(f"Generated files are out of date ({counts}); run `tracebind generate`.")
+    elif not build.not_locked:
+        print("Generated files are up to date.")
+    return bool(build.changes or build.not_locked)
+
+
+def lock(
+    specs: Sequence[Path], *, write: bool, strict: bool = False, full: bool = False
+) -> bool:
+    """Resolve each spec afresh, and say how that differs from its lock."""
+    faults = Faults(strict)
+    resolved = []
+    for path in without_locks(specs):
+        try:
+            root = load_yaml(path, faults)
+            if not is_event_spec(root):
+                spec = read_spec(path, root, faults)
+                if not faults.errors:
+                    resolved.append((spec, *_relock(spec, faults)))
+        except SpecError as error:
+            faults.errors += error.faults
+    faults.check()
+    if write:
+        apply([lock_change(spec, new) for spec, old, new in resolved if old != new])
+    _print_warnings(faults)
+    for spec, old, new in resolved:
+        _report_lock(spec, old, new, write, full)
+    return any(old != new for _, old, new in resolved)
+
+
+def _relock(spec: Spec, faults: Faults) -> tuple[Lock | None, Lock]:
+    """The lock as it is, None if it is damaged, and as it should be."""
+    try:
+        old = existing_lock(spec)
+    except SpecError as error:
+        if isinstance(error, NewerLock) or origin(spec.lock_path) is None:
+            raise
+        old = None
+    new = update_lock(spec, Lock(), faults, may_import=True)
+    for entry in spec.entries if old else ():
+        library = entry.target.partition(".")[0]
+        if old and library in old.names and library not in new.names:
+            if reason := new.skipped.get(entry.target):
+                faults.error(entry.position, reason)
+                break
+    resolve(spec, new, faults)
+    return old, new
+
+
+def _report_lock(
+    spec: Spec, old: Lock | None, new: Lock, write: bool, full: bool
+) -> None:
+    drift = compare_locks(old or Lock(), new)
+    if old == new:
+        _say(
+            f"{spec.path}: needs no lock"
+            if new == Lock()
+            else f"{spec.lock_path}: up to date"
+        )
+    elif old is None or old == Lock():
+        state = "written" if write else "missing" if old else "damaged"
+        _say(f"{spec.lock_path}: {state}, {_counted(len(drift.added), 'API')}")
+    else:
+        first, *rest = drift.lines(full)
+        _say(f"{spec.lock_path}: {first}")
+        print(*rest, sep="\n")
+    if old != new and old != Lock():
+        then = "`tracebind generate`" if write else "`tracebind lock`"
+        print(f"Run {then} to take this in.")
+
+
+def diff_locks(old: Path, new: Path, full: bool = False) -> bool:
+    drift = compare_locks(load_lock(old), load_lock(new))
+    print(*drift.lines(full), sep="\n")
+    return bool(drift)
+
+
+def _outcome(changes: Iterable[Change]) -> str:
+    done = Counter("removed" if change.new is None else "written" for change in changes)
+    parts = [f"{_counted(count, 'file')} {what}" for what, count in done.items()]
+    return ", ".join(parts) or "up to date"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _say(line: str) -> None:
+    print(printable(line))
+
+
+def _print_warnings(faults: Faults) -> None:
+    for warning in sorted(set(faults.warnings)):
+        print(Fault(warning.position, f"warning: {warning.message}"), file=sys.stderr)
+    for note in dict.fromkeys(faults.notes):
+        print(printable(f"note: {note}"), file=sys.stderr)

@@ -1,0 +1,157 @@
+"""Plans one wrapper: every name and expression that its template will print.
+
+Lines are broken here as black breaks them. Black has the last word, but it formats a
+file twice whenever its first pass changes anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .expressions import is_mutable
+from .literals import docstring, literal
+from .model import Api
+from .nodes import unreserved
+from .scope import Scope
+from .signatures import Kind, Parameter, Signature
+
+_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Function:
+    """A declared API."""
+
+    # Its `Kernel`, and a marker for each default that is made anew for every call.
+    assignments: list[str]
+    head: str
+    docstring: str
+    call: str
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A mirrored API."""
+
+    signatures: list[str]
+    assignment: str
+    # What checkers see in its place; None if Python has no way to spell the target.
+    checked: str | None
+
+
+def plan_function(api: Api, scope: Scope) -> Function:
+    signature = api.signatures[0]
+    name = api.path[-1]
+    local = _local_names(signature)
+    hidden = set(local.values())
+    kernel = scope.private(name, hidden)
+    params = tuple(p.stars + p.name for p in signature.parameters)
+    arguments = scope.kernel_arguments(api.target, name, params, api.options)
+    assignments = [_assignment(kernel, arguments, scope)]
+    parameters, passed = [], []
+    for parameter in signature.parameters:
+        value, default = local[parameter.name], parameter.default
+        if default is not None and is_mutable(default):
+            marker = scope.private(f"{name}_{value}", hidden)
+            anything = scope.annotation("Any")
+            assignments.append(f"{marker}: {anything} = {scope.value(default)}")
+            value = (
+                f"{scope.value(default, hidden)} if {value} is {marker} else {value}"
+            )
+            default = marker
+        elif default is not None:
+            default = scope.value(default)
+        annotation = scope.annotation(_annotation(parameter))
+        parameters.append(
+            Parameter(local[parameter.name], parameter.kind, annotation, default)
+        )
+        passed.append(_argument(parameter, value, api.positional))
+    returns = scope.annotation(signature.returns or "Any")
+    items = Signature(tuple(parameters)).items
+    return Function(
+        assignments,
+        _bracketed(f"def {name}(", items, f") -> {returns}:"),
+        docstring(api.doc and api.doc.strip() or f"Launch `{api.target}`.", indent=4),
+        _bracketed(f"return {kernel}(", passed, ")", indent=4),
+    )
+
+
+def _local_names(signature: Signature) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for name in signature.names:
+        spelling = unreserved(name)
+        while spelling != name and spelling in (*signature.names, *names.values()):
+            spelling += "_"
+        names[name] = spelling
+    return names
+
+
+def _annotation(parameter: Parameter) -> str:
+    text = parameter.annotation or "Any"
+    if parameter.default == "None" and not {"None", "Any", "object"} & set(
+        text.split(" | ")
+    ):
+        return f"{text} | None"
+    return text
+
+
+def _argument(parameter: Parameter, value: str, positional: bool) -> str:
+    if parameter.kind is not Kind.KEYWORD_ONLY or positional:
+        return parameter.stars + value
+    if unreserved(parameter.name) != parameter.name:
+        return f"**{{{literal(parameter.name)}: {value}}}"
+    return f"{parameter.name}={value}"
+
+
+def plan_binding(api: Api, scope: Scope, owners: frozenset[str]) -> Binding:
+    name = api.path[-1]
+    parts = api.target.split(".")
+    prefixes = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
+    owned = (i for i, prefix in enumerate(prefixes) if prefix in owners)
+    module = prefixes[next(owned, -1) - 1]
+    if any(unreserved(part) != part for part in parts):
+        checked = None
+    elif f"{module}.{name}" == api.target:
+        checked = import_line(module, name)
+    else:
+        checked = f"{name} = {scope.dotted(api.target, module=module, runs=False)}"
+    arguments = scope.kernel_arguments(api.target, name, None, api.options)
+    return Binding(
+        [f"{name}{signature}" for signature in api.signatures],
+        _assignment(name, arguments, scope, indent=4 if checked else 0),
+        checked,
+    )
+
+
+def import_line(module: str, name: str, indent: int = 4) -> str:
+    """An import that checkers count as an export. The template adds the indent."""
+    line = f"from {module} import {name} as {name}"
+    if indent + len(line) <= _WIDTH:
+        return line
+    return f"from {module} import (\n    {name} as {name},\n)"
+
+
+def _assignment(name: str, arguments: list[str], scope: Scope, indent: int = 0) -> str:
+    kernel = scope.name("tracebind", "Kernel")
+    return _bracketed(f"{name} = {kernel}(", arguments, ")", indent)
+
+
+def _bracketed(
+    opening: str, items: Sequence[str], closing: str, indent: int = 0
+) -> str:
+    """A statement that starts `indent` columns in, on as few lines as fit."""
+    joined = ", ".join(items)
+    if indent + len(opening + joined + closing) <= _WIDTH or not items:
+        return opening + joined + closing
+    margin = " " * indent
+    lone_parameter = len(items) == 1 and opening.startswith("def ")
+    if indent + 4 + len(joined) <= _WIDTH and not lone_parameter:
+        return f"{opening}\n{margin}    {joined}\n{margin}{closing}"
+    lines = [opening]
+    for item in items:
+        if indent + 5 + len(item) > _WIDTH and item[0] == "(" and ", " in item:
+            names = (f"{margin}        {name},\n" for name in item[1:-1].split(", "))
+            item = f"(\n{''.join(names)}{margin}    )"
+        lines.append(f"{margin}    {item},")
+    return "\n".join([*lines, margin + closing])

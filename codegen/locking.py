@@ -1,0 +1,179 @@
+"""Brings a lock up to date with its spec, asking the library only for what is new."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from types import ModuleType
+
+from . import library
+from .entries import Entry, Source
+from .errors import Fault, Faults, Position, SpecError
+from .expressions import ExpressionError
+from .lock import Imported, Lock, LockedOp
+from .signatures import parse_signature
+from .spec import Spec
+
+
+class NotLocked(SpecError):
+    """The spec asks for something that only the library can say."""
+
+
+def mirrored_entries(spec: Spec, lock: Lock) -> Iterator[Entry]:
+    """The entries that add mirrored APIs, rather than declare or adjust others."""
+    targets = {
+        op.target for found in lock.imports.values() for op in found.ops.values()
+    }
+    parents = {target.rpartition(".")[0] for target in targets}
+    for entry in spec.entries:
+        if entry.is_exact:
+            if entry.signature is None and entry.target not in targets:
+                yield entry
+        elif entry.wildcard and entry.wildcard not in parents:
+            yield entry
+
+
+def update_lock(spec: Spec, old: Lock, faults: Faults, *, may_import: bool) -> Lock:
+    """The lock that covers `spec` exactly. What `old` already says is kept."""
+    locker = _Locker(spec, old, faults, may_import)
+    with (
+        library.importing_beside(spec.path) if may_import else contextlib.nullcontext()
+    ):
+        for source in spec.sources:
+            locker.add_source(source)
+        for entry in mirrored_entries(spec, locker.lock):
+            locker.add_entry(entry)
+    locker.check_libraries()
+    return locker.lock
+
+
+class _Locker:
+    def __init__(self, spec: Spec, old: Lock, faults: Faults, may_import: bool) -> None:
+        self.lock = Lock()
+        self._spec = spec
+        self._old = old
+        self._faults = faults
+        self._may_import = may_import
+        self._absent: dict[str, Fault] = {}
+
+    def _needs_library(self, position: Position, what: str) -> None:
+        if not self._may_import:
+            lock = self._spec.lock_path
+            state = "does not cover" if lock.exists() else "is missing, and needed for"
+            message = f"{lock} {state} {what}; run `tracebind generate`"
+            raise NotLocked(Fault(position, message))
+
+    def add_source(self, source: Source) -> None:
+        if source.key in self._old.imports:
+            self.lock.imports[source.key] = self._old.imports[source.key]
+            return
+        self._needs_library(source.position, "this import")
+        try:
+            self.lock.imports[source.key] = self._import(source)
+        except SpecError as error:
+            raise SpecError(*error.faults, *self._faults.errors) from None
+        except (ValueError, ImportError, OSError, library.NotImportable) as error:
+            fault = Fault(source.position, str(error))
+            raise SpecError(fault, *self._faults.errors) from None
+
+    def _import(self, source: Source) -> Imported:
+        from .importers import import_ops
+
+        for name in source.modules:
+            library.import_module(name)
+        found, left_out = import_ops(
+            source.format,
+            paths=[self._spec.path.parent / path for path in source.paths],
+            namespace=source.namespace,
+            include=source.include,
+            exclude=source.exclude,
+        )
+        ops = {}
+        skipped = {op.name: op.reason for op in left_out}
+        for op in found:
+            try:
+                signature = parse_signature(op.signature)
+            except ExpressionError as error:
+                skipped[op.name] = f"bad signature: {error}"
+            else:
+                ops[op.name] = LockedOp(op.target, signature, op.writes, op.positional)
+        if not ops and not skipped:
+            raise ValueError('no op matches; correct "include" and "exclude"')
+        return Imported(ops, skipped)
+
+    def add_entry(self, entry: Entry) -> None:
+        if self._copy(entry, self.lock) or self._copy(entry, self._old):
+            return
+        self._needs_library(entry.position, entry.target)
+        try:
+            self._look_up(entry)
+        except library.Unresolved as error:
+            self.lock.skipped[entry.target] = str(error)
+        except library.NotImportable as error:
+            fault = Fault(entry.position, str(error))
+            if error.absent:
+                self.lock.skipped[entry.target] = str(error)
+                self._absent.setdefault(error.module, fault)
+            elif all(fault.message != seen.message for seen in self._faults.errors):
+                self._faults.errors.append(fault)
+
+    def _copy(self, entry: Entry, known: Lock) -> bool:
+        """Take the entry from a lock that has it, with all that goes with it."""
+        parent, _, name = entry.target.rpartition(".")
+        members = known.wildcards.get(parent)
+        if entry.target in known.skipped:
+            self.lock.skipped[entry.target] = known.skipped[entry.target]
+            return True
+        if entry.wildcard and members is not None:
+            self.lock.wildcards[parent] = members
+        elif entry.target in known.mirrored:
+            self.lock.mirrored[entry.target] = known.mirrored[entry.target]
+        elif members is not None and name in members:
+            self.lock.mirrored[entry.target] = members[name]
+        else:
+            return False
+        for prefix in _prefixes(parent):
+            if prefix in known.owners:
+                self.lock.owners.add(prefix)
+            if prefix in known.names:
+                self.lock.names.setdefault(prefix, known.names[prefix])
+        return True
+
+    def _look_up(self, entry: Entry) -> None:
+        parent = entry.target.rpartition(".")[0]
+        if entry.wildcard:
+            owners = library.walk(parent, to_module=True)
+            members = library.callables(parent, owners[-1])
+            if not members:
+                raise library.Unresolved("it has no public function; remove the entry")
+            self.lock.wildcards[parent] = {
+                name: library.signatures(f"{parent}.{name}", value)
+                for name, value in members.items()
+            }
+        else:
+            *owners, value = library.walk(entry.target)
+            library.check_traceable(value)
+            self.lock.mirrored[entry.target] = library.signatures(entry.target, value)
+        for prefix, owner in zip(_prefixes(parent), owners, strict=True):
+            if not isinstance(owner, ModuleType):
+                self.lock.owners.add(prefix)
+                break
+            if prefix not in self.lock.names:
+                known = self._old.names.get(prefix)
+                self.lock.names[prefix] = known or library.public_names(owner)
+
+    def check_libraries(self) -> None:
+        """A library that most entries name is not a stray typo: it must be there."""
+        lock = self.lock
+        for module, fault in self._absent.items():
+            missing = sum(target.partition(".")[0] == module for target in lock.skipped)
+            if missing > len(lock.mirrored) + len(lock.wildcards) + len(lock.imports):
+                self._faults.errors.append(fault)
+        # Names that a wildcard has just found are public, whatever an older lock said.
+        for module in lock.wildcards.keys() & lock.names.keys():
+            lock.names[module] = lock.names[module].union(lock.wildcards[module])
+
+
+def _prefixes(dotted: str) -> list[str]:
+    parts = dotted.split(".")
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]
