@@ -103,12 +103,17 @@ def _relock(spec: Spec, faults: Faults) -> tuple[Lock | None, Lock]:
             raise
         old = None
     new = update_lock(spec, Lock(), faults, may_import=True)
-    for entry in spec.entries if old else ():
+    # Locking where a library is not installed must not erase what is known of it.
+    lost = (old.names.keys() if old else set()) - new.names.keys()
+    for entry in spec.entries:
         library = entry.target.partition(".")[0]
-        if old and library in old.names and library not in new.names:
-            if reason := new.skipped.get(entry.target):
-                faults.error(entry.position, reason)
-                break
+        if (
+            library in lost
+            and entry.target in new.skipped
+            and library not in sys.modules
+        ):
+            faults.error(entry.position, new.skipped[entry.target])
+            lost.remove(library)
     resolve(spec, new, faults)
     return old, new
 

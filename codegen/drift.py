@@ -100,7 +100,7 @@ def _faults(old: Signature, new: Signature) -> Iterator[str]:
     kinds = {parameter.kind for parameter in new.parameters}
     slots = [p for p in new.parameters if p.kind in _BY_POSITION]
     keywords = {p.name: p for p in new.parameters if p.kind in _BY_KEYWORD}
-    kept = set()
+    kept: set[str] = set()
     for index, was in enumerate(old.parameters):
         slot = slots[index] if was.kind in _BY_POSITION and index < len(slots) else None
         now = keywords.get(was.name) if was.kind in _BY_KEYWORD else slot
@@ -143,9 +143,9 @@ def _parameter_faults(was: Parameter, now: Parameter) -> Iterator[str]:
         yield f"{was.name} is now required"
     elif was.default not in (None, "...", now.default) and now.default != "...":
         yield f"{was.name} defaults to {now.default}, not {was.default}"
-    if was.annotation and now.annotation not in (None, "Any"):
-        if not _members(was.annotation) <= _members(now.annotation or ""):
-            yield f"{was.name} takes {now.annotation}, not {was.annotation}"
+    accepted = _members(now.annotation or "Any")
+    if was.annotation and "Any" not in accepted and _members(was.annotation) - accepted:
+        yield f"{was.name} takes {now.annotation}, not {was.annotation}"
 
 
 def _members(annotation: str) -> set[str]:

@@ -179,8 +179,8 @@ def value_text(node: ast.expr, depth: int = 0) -> str:
     match node:
         case ast.Constant(float(number)) if math.isinf(number):
             return "math.inf"
-        case ast.Constant(complex(number)) if math.isfinite(number.imag):
-            return literal(number.imag).removesuffix(".0") + "j"
+        case ast.Constant(complex() as imaginary) if math.isfinite(imaginary.imag):
+            return literal(imaginary.imag).removesuffix(".0") + "j"
         case ast.Constant(int(number)) if number.bit_length() > 4096:
             raise ExpressionError("a number has too many digits; use a smaller one")
         case ast.Constant(value) if not isinstance(value, complex):
@@ -196,9 +196,9 @@ def value_text(node: ast.expr, depth: int = 0) -> str:
             if text[0].isdigit() or _dotted(operand) and "." in text:
                 return f"-{text}" if isinstance(sign, ast.USub) else text
         case ast.BinOp(left, ast.Add() | ast.Sub() as sign, ast.Constant(complex())):
-            real, imaginary = value_text(left, depth + 1), value_text(node.right)
+            real, rest = value_text(left, depth + 1), value_text(node.right)
             if real.lstrip("-")[0].isdigit() and not real.endswith("j"):
-                return f"{real} {'+' if isinstance(sign, ast.Add) else '-'} {imaginary}"
+                return f"{real} {'+' if isinstance(sign, ast.Add) else '-'} {rest}"
         case ast.Dict(keys, values) if None not in keys:
             pairs = (
                 f"{value_text(key, depth + 1)}: {value_text(value, depth + 1)}"

@@ -81,9 +81,11 @@ def dump_lock(lock: Lock, spec_name: str) -> str:
 
 
 def _text(value: object) -> str:
-    """A double-quoted YAML scalar."""
-    quoted_text = json.dumps(str(value), ensure_ascii=False)
-    return printable(quoted_text)
+    """A quoted YAML scalar, with as few escapes as it allows."""
+    text = str(value)
+    if '"' in text and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    return printable(json.dumps(text, ensure_ascii=False))
 
 
 def _overloads_text(overloads: Overloads) -> str:

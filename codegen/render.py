@@ -35,7 +35,7 @@ def render(template: str, /, **context: object) -> str:
 
 def format_python(source: str) -> str:
     # Importing black takes longer than a run that finds everything cached.
-    import black
+    import black.mode
 
-    mode = black.Mode(target_versions={black.TargetVersion.PY310})
+    mode = black.Mode(target_versions={black.mode.TargetVersion.PY310})
     return black.format_str(source, mode=mode)
