@@ -106,12 +106,14 @@ class Distinct:
 
 
 def _masked(config: Config, ignored: Ignored) -> Config:
-    args = tuple(
+    args = [
         None if position in ignored.positions else value
         for position, value in enumerate(config.args[: ignored.rest])
-    )
+    ]
+    while len(args) - 1 in ignored.positions:
+        args.pop()
     kwargs = tuple(pair for pair in config.kwargs if pair[0] not in ignored.keywords)
-    return Config(config.api, args, kwargs)
+    return Config(config.api, tuple(args), kwargs)
 
 
 def _merged(first: Call, other: Call, widen: bool) -> Call:
