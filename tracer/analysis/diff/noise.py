@@ -1,0 +1,113 @@
+"""Tells a change in a kernel's time from a change in the machine.
+
+Interference only ever adds time, so a kernel's cost is read from its quickest calls.
+Two processes also differ as wholes, which no number of calls averages away, so a kernel
+is judged against what happened to the others, and to the time between launches.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Times = NDArray[np.float64]
+
+FEWEST_CALLS = 5
+_QUIET_QUANTILE = 0.1
+_SIGNIFICANCE = 0.01
+# Where code and data happen to lie in memory moves a call by about this much.
+_LAYOUT_NS = 150
+# How much more than the interpreter a busy machine may slow the kernels.
+_KERNEL_EXCESS = 1.15
+_SIGMAS = 3
+_FEWEST_FOR_SCATTER = 4
+_WIDEST_BAR = 2.0
+
+
+class Shift(NamedTuple):
+    """The cost of a call in two runs, and the chance that noise alone set them apart."""
+
+    before_ns: float
+    after_ns: float
+    p_value: float
+
+    @property
+    def ratio(self) -> float:
+        return self.after_ns / self.before_ns
+
+
+class Machine(NamedTuple):
+    """The ratio that unchanged code shows, and how far kernels stray from it."""
+
+    ratio: float = 1.0
+    scatter: float = 1.0
+
+
+def measure(before: Times, after: Times) -> Shift | None:
+    """None if either run has too few calls to judge."""
+    if min(len(before), len(after)) < FEWEST_CALLS:
+        return None
+    old, new = (
+        max(1.0, float(np.quantile(t, _QUIET_QUANTILE))) for t in (before, after)
+    )
+    quick, slow = (before, after) if old <= new else (after, before)
+    return Shift(old, new, _chance(quick, slow))
+
+
+def _chance(quick: Times, slow: Times) -> float:
+    """How likely one run is to hold so many of the quickest calls, were they alike."""
+    total = len(quick) + len(slow)
+    drawn = max(len(quick) // 4, min(len(quick), 10))
+    limit = np.partition(np.concatenate((quick, slow)), drawn - 1)[drawn - 1]
+    # Ties count against a change.
+    others = min(drawn, int(np.count_nonzero(slow <= limit)))
+    if others * total >= drawn * len(slow):
+        return 1.0
+    tail = 0.0
+    for count in range(others, max(-1, drawn - len(quick) - 1), -1):
+        ways = _log_choose(len(slow), count) + _log_choose(len(quick), drawn - count)
+        term = math.exp(ways - _log_choose(total, drawn))
+        tail += term
+        if term <= tail * 1e-9:
+            break
+    return min(1.0, tail)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def machine_of(kernels: Sequence[float], interpreter: float | None) -> Machine:
+    """From the ratios of other APIs, and that of the time between launches."""
+    witnesses = np.log([*kernels, *([interpreter] if interpreter else [])])
+    if not len(witnesses):
+        return Machine()
+    middle = float(np.median(witnesses))
+    scatter = 0.0
+    if len(kernels) >= _FEWEST_FOR_SCATTER:
+        scatter = _SIGMAS * 1.4826 * float(np.median(np.abs(witnesses - middle)))
+    ratio = math.exp(middle)
+    if interpreter:
+        # If every kernel changed and Python did not, it was not the machine.
+        low, high = interpreter / _KERNEL_EXCESS, interpreter * _KERNEL_EXCESS
+        ratio = min(max(ratio, min(low, 1.0)), max(high, 1.0))
+    return Machine(ratio, min(math.exp(scatter), _WIDEST_BAR))
+
+
+def verdict(shift: Shift, machine: Machine, threshold: float) -> str:
+    """slower, faster, same, or unclear: a change that the machine may have made."""
+    sign = 1 if shift.ratio > 1 else -1
+    change = shift.ratio**sign
+    if (
+        change < threshold
+        or shift.p_value > _SIGNIFICANCE
+        or abs(shift.after_ns - shift.before_ns) < _LAYOUT_NS
+    ):
+        return "same"
+    if change / machine.ratio**sign < max(threshold, machine.scatter):
+        return "unclear"
+    return "slower" if sign > 0 else "faster"

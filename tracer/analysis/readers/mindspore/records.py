@@ -1,0 +1,88 @@
+"""Decodes MindSpore's type-length-value files, which have no header and no version."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+_HEAD = struct.Struct("<HI")
+_SNIFFED_BYTES = 1 << 16
+_SNIFFED_RECORDS = 8
+
+
+class Layout(NamedTuple):
+    """A record is a fixed struct and then text fields, in any order."""
+
+    fixed: struct.Struct
+    name_field: int
+
+
+V2_4 = Layout(struct.Struct("<3q6Qb?"), name_field=3)
+V2_10 = Layout(struct.Struct("<5Qi3Hb3?"), name_field=13)
+SHAPES = Layout(struct.Struct(""), name_field=0)
+
+
+class Record(NamedTuple):
+    numbers: tuple[int, ...]
+    texts: dict[int, str]
+
+
+@dataclass
+class Loss:
+    """What a file held that could not be used."""
+
+    damaged: int = 0
+    unstarted: int = 0
+    unread_bytes: int = 0
+
+
+def decode(data: bytes, layout: Layout, loss: Loss) -> Iterator[Record]:
+    """Every whole record. `loss` is complete once they have all been taken."""
+    position = 0
+    while position + _HEAD.size <= len(data):
+        start = position + _HEAD.size
+        end = start + _HEAD.unpack_from(data, position)[1]
+        if not start + layout.fixed.size + _HEAD.size <= end <= len(data):
+            break
+        texts = _texts(data, start + layout.fixed.size, end)
+        if texts is None or layout.name_field not in texts:
+            loss.damaged += 1
+        else:
+            yield Record(layout.fixed.unpack_from(data, start), texts)
+        position = end
+    loss.unread_bytes = len(data) - position
+
+
+def _texts(data: bytes, position: int, end: int) -> dict[int, str] | None:
+    texts = {}
+    while position + _HEAD.size <= end:
+        field, length = _HEAD.unpack_from(data, position)
+        position += _HEAD.size + length
+        if position > end:
+            return None
+        texts[field] = data[position - length : position].decode(errors="replace")
+    return texts if position == end else None
+
+
+def layout_of(data: bytes) -> Layout | None:
+    """The layout in which the first records make sense."""
+
+    def fits(layout: Layout) -> int:
+        found = decode(data[:_SNIFFED_BYTES], layout, Loss())
+        return len(list(islice(found, _SNIFFED_RECORDS)))
+
+    best = max(V2_10, V2_4, key=fits)
+    return best if fits(best) else None
+
+
+def is_op_range(file: Path) -> bool:
+    """Judged by content, or by name if the file ends inside its first record."""
+    if re.fullmatch(r"mindspore\.op_range|op_range_\d+", file.name):
+        return True
+    with file.open("rb") as stream:
+        return layout_of(stream.read(_SNIFFED_BYTES)) is not None

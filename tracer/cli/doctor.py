@@ -1,0 +1,104 @@
+"""`tracebind doctor`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ._output import JsonOption, TraceArgument, open_trace, print_json, say
+
+if TYPE_CHECKING:
+    from ..analysis.doctor import Process, Thread
+
+_STATES = {
+    "live": "still running",
+    "dead": "died while recording (killed, crashed or os._exit)",
+    "closed": "stopped recording normally",
+}
+_IDLE_THREADS_SHOWN = 8
+
+
+def command(
+    trace: TraceArgument,
+    last: Annotated[
+        int, typer.Option(min=0, help="Earlier launches to show for each thread.")
+    ] = 5,
+    rank: Annotated[int | None, typer.Option(help="Read this rank alone.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what each thread of a crashed, hung or live process was running."""
+    from ..analysis.doctor import examine
+
+    loaded = open_trace(trace, rank)
+    processes = examine(loaded, last)
+    if as_json:
+        print_json(
+            {
+                "processes": [asdict(process) for process in processes],
+                "lost": loaded.lost,
+                "warnings": loaded.warnings,
+            }
+        )
+        return
+    for process in processes:
+        _show_process(process)
+    if not any(thread.in_flight for p in processes for thread in p.threads):
+        say("No launch is in flight.")
+
+
+def _show_process(process: Process) -> None:
+    from ..analysis.units import duration
+
+    host = f" on {process.host}" if process.host else ""
+    state = _STATES.get(process.state, process.state)
+    if process.quiet_ns is not None:
+        state += f", last record {duration(process.quiet_ns)} ago"
+    say(f"Rank {process.rank}, process {process.pid}{host}: {state}")
+    if process.lost:
+        say(f"  {process.lost:,} records were lost, so this may not be its last work.")
+    if process.overwritten:
+        say(f"  {process.overwritten:,} older launches were overwritten.")
+    busy = sum(
+        bool(thread.in_flight or thread.open_spans) for thread in process.threads
+    )
+    shown = process.threads[: busy + _IDLE_THREADS_SHOWN]
+    for thread in shown:
+        _show_thread(thread)
+    if hidden := len(process.threads) - len(shown):
+        say(f"  {hidden:,} more threads have nothing open; --json lists them.")
+    say("")
+
+
+def _show_thread(thread: Thread) -> None:
+    from ..analysis.units import duration
+
+    say(f"  Thread {thread.tid}" + (f" ({thread.name})" if thread.name else ""))
+    for launch in reversed(thread.in_flight):
+        say(f"    in flight  {_call(launch)}{_when(launch)}")
+        for file, line, function in launch["stack"]:
+            say(f"                 at {file}:{line} in {function}")
+    for span in reversed(thread.open_spans):
+        say(f"    open span  {span['name']} [{span['event']}]{_when(span)}")
+    for index, launch in enumerate(reversed(thread.before)):
+        label = "" if index else "before it" if thread.in_flight else "last"
+        outcome = duration(launch["end_ns"] - launch["start_ns"])
+        if launch["status"] == "raised":
+            outcome += f", raised {launch['raised'] or 'an exception'}"
+        say(f"    {label:<9}  {_call(launch)}  {outcome}")
+
+
+def _call(launch: dict[str, Any]) -> str:
+    if launch["config"] is None:
+        return f"{launch['api']} (arguments not recorded)"
+    return f"{launch['api']}({launch['config']})"
+
+
+def _when(call: dict[str, Any]) -> str:
+    from ..analysis.units import duration
+
+    facts = [] if call["step"] is None else [f"step {call['step']}"]
+    if call["running_ns"] is not None:
+        facts.append(f"for {duration(call['running_ns'])}")
+    return "  " + ", ".join(facts) if facts else ""
