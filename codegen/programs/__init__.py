@@ -23,4 +23,7 @@ def read_programs(node: Node, module: Module, faults: Faults) -> list[Plan]:
         replace(program, instructions=tuple(map(calls.bind, program.instructions)))
         for program in parse_programs(node, module.types, faults)
     ]
-    return plan(programs, faults)
+    # A repeated name has been reported already.
+    return list(
+        {each.program.name.text: each for each in plan(programs, faults)}.values()
+    )

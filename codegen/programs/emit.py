@@ -167,7 +167,7 @@ class _Speller:
         call = f"{stream}.launch({', '.join(arguments)})"
         targets = []
         for out in instruction.outs:
-            targets.append(self._claim(out.text) if out in self._used else "_")
+            targets.append(self._claim(out.text) if id(out) in self._used else "_")
             self._variables[out.text] = targets[-1]
             returns = None if instruction.unpacks else instruction.callee.returns
             self._types[out.text] = returns
@@ -223,13 +223,14 @@ def _tuple(items: list[str]) -> str:
     return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
 
 
-def _used_results(plan: Plan) -> set[Name]:
-    latest: dict[str, Name] = {}
-    used = set()
+def _used_results(plan: Plan) -> set[int]:
+    """By identity, since the copies of a YAML alias have equal positions."""
+    latest: dict[str, int] = {}
+    used: set[int] = set()
     for instruction in plan.program.instructions:
         used.update(
             latest[name.text] for name in instruction.reads if name.text in latest
         )
-        latest.update((out.text, out) for out in instruction.outs)
+        latest.update((out.text, id(out)) for out in instruction.outs)
     outputs = (port.name.text for port in plan.program.outputs)
     return used | {latest[name] for name in outputs if name in latest}

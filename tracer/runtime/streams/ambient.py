@@ -19,7 +19,7 @@ def capture() -> Ambient:
     if not hasattr(torch, "is_inference_mode_enabled"):
         return run
     modes = _torch_modes(torch)
-    return functools.partial(run, _under, modes) if modes else run
+    return (lambda job: run(_under, modes, job)) if modes else run
 
 
 def _torch_modes(torch: Any) -> list[Callable[[], Any]]:
