@@ -90,19 +90,27 @@ class Distinct:
         return len(self._calls)
 
     def add(self, call: Call, ignored: Ignored | None = None) -> None:
-        config = call.config if ignored is None else _masked(call.config, ignored)
-        key = format_config(config)
+        key = format_config(call.config)
+        # Looking at the text spares most calls a second walk over their values.
         has_facts = "value_range=" in key or "saved=" in key
-        if has_facts:
-            key = format_config(map_config(config, self._identity))
+        if has_facts or ignored:
+            key = format_config(identity(call.config, ignored, self._by_values))
         if (first := self._calls.get(key)) is None:
             self._calls[key] = call
         else:
             self._calls[key] = _merged(first, call, has_facts and ignored is None)
 
-    def _identity(self, tensor: Tensor) -> Tensor:
-        saved = tensor.saved if self._by_values else None
+
+def identity(
+    config: Config, ignored: Ignored | None = None, by_values: bool = False
+) -> Config:
+    """The config without what differs between its calls. Compare these by text."""
+
+    def bare(tensor: Tensor) -> Tensor:
+        saved = tensor.saved if by_values else None
         return replace(tensor, value_range=None, saved=saved)
+
+    return map_config(config if ignored is None else _masked(config, ignored), bare)
 
 
 def _masked(config: Config, ignored: Ignored) -> Config:
