@@ -146,7 +146,7 @@ static PyObject *survey(PyObject *module, PyObject *args)
 /* A call that later ones may lie in. Ends never rise from a stack's bottom to its top,
  * so spans that overlap without nesting, as asyncio's do, cost no search. */
 typedef struct {
-    int64_t id, end, reach, row, module;
+    int64_t id, end, reach, row, module, in_backward;
 } Open;
 #define OPEN_SIZE (sizeof(Open) / sizeof(int64_t))
 
@@ -175,6 +175,9 @@ static inline Open *innermost(Vector *stack, int64_t start, int64_t end)
     }
     return low ? all + low - 1 : NULL;
 }
+
+/* A module is a Forward span, or a Backward span inside the one for the whole pass. */
+enum { FORWARD = 1, BACKWARD };
 
 enum { ID, LABEL, STEP, START, DURATION, SELF, STATUS, DEPTH, LAUNCH, SPAN, MODULE, RESULT, FIELDS };
 
@@ -206,7 +209,7 @@ static inline int take_off(Nesting *nesting, Open *parent, int64_t start, int64_
 }
 
 static int nest_calls(Nesting *nesting, const tb_call *calls, int64_t count, int64_t first,
-                      int wanted, const uint8_t *is_module, int64_t labels)
+                      int wanted, const uint8_t *phases, int64_t labels)
 {
     int64_t *out[FIELDS], row = 0;
     memcpy(out, nesting->out, sizeof out);
@@ -232,8 +235,12 @@ static int nest_calls(Nesting *nesting, const tb_call *calls, int64_t count, int
             if (loser && take_off(nesting, loser, start, end) < 0)
                 return -1;
         }
-        Open entry = {first + i, finished ? end : parent ? parent->end : INT64_MAX, start,
-                      NONE, is_span && is_module[label] ? label : module};
+        Open entry = {first + i, finished ? end : parent ? parent->end : INT64_MAX, start, NONE};
+        if (is_span) {
+            int in_backward = span && span->in_backward, backward = phases[label] == BACKWARD;
+            entry.module = phases[label] == FORWARD || (backward && in_backward) ? label : module;
+            entry.in_backward = backward || in_backward;
+        }
         if (call.type == wanted) {
             int64_t depth = own->count / OPEN_SIZE, duration = finished ? end - start : NONE;
 #define PUT(field, value) if (out[field]) out[field][row] = (value)
@@ -262,16 +269,16 @@ static int nest_calls(Nesting *nesting, const tb_call *calls, int64_t count, int
 
 static PyObject *nest(PyObject *module, PyObject *args)
 {
-    Py_buffer data, is_module, stacks[2], outputs[FIELDS] = {0};
+    Py_buffer data, phases, stacks[2], outputs[FIELDS] = {0};
     PyObject *fields, *result = NULL;
     long long first;
     int wanted, failed = 0;
-    if (!PyArg_ParseTuple(args, "y*Liy*y*y*O!", &data, &first, &wanted, &is_module,
+    if (!PyArg_ParseTuple(args, "y*Liy*y*y*O!", &data, &first, &wanted, &phases,
                           stacks, stacks + 1, &PyTuple_Type, &fields))
         return NULL;
     Nesting nesting = {0};
     int64_t count = data.len / sizeof(tb_call);
-    if (PyTuple_GET_SIZE(fields) != FIELDS || is_module.len == 0)
+    if (PyTuple_GET_SIZE(fields) != FIELDS || phases.len == 0)
         goto misfit;
     for (int i = 0; i < FIELDS; i++) {
         if (PyTuple_GET_ITEM(fields, i) == Py_None)
@@ -292,8 +299,8 @@ static PyObject *nest(PyObject *module, PyObject *args)
         }
     }
     Py_BEGIN_ALLOW_THREADS
-    failed = failed || nest_calls(&nesting, data.buf, count, first, wanted, is_module.buf,
-                                  is_module.len);
+    failed = failed || nest_calls(&nesting, data.buf, count, first, wanted, phases.buf,
+                                  phases.len);
     Py_END_ALLOW_THREADS
     if (failed) {
         PyErr_NoMemory();
@@ -309,7 +316,7 @@ done:
     free(nesting.stacks[0].items), free(nesting.stacks[1].items), free(nesting.late.items);
     for (int i = 0; i < FIELDS; i++)
         PyBuffer_Release(outputs + i);
-    PyBuffer_Release(&data), PyBuffer_Release(&is_module);
+    PyBuffer_Release(&data), PyBuffer_Release(&phases);
     PyBuffer_Release(stacks), PyBuffer_Release(stacks + 1);
     return result;
 }

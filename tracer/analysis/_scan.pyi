@@ -17,7 +17,7 @@ def nest(
     calls: NDArray[Any],
     first_id: int,
     wanted_type: int,
-    is_module: NDArray[Any],
+    phases: NDArray[Any],
     open_launches: bytes,
     open_spans: bytes,
     fields: tuple[NDArray[Any] | None, ...],

@@ -77,4 +77,4 @@ def strict_json(value: object) -> str | None:
     """A value as JSON text, with the numbers that JSON lacks as strings."""
     if value is None:
         return None
-    return json.dumps(json.loads(json.dumps(value), parse_constant=str))
+    return json.dumps(json.loads(json.dumps(value, default=float), parse_constant=str))

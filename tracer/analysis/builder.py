@@ -129,8 +129,6 @@ class Builder:
         if table not in self._rows:
             schema_of(table, [column for column in row if column != "launch"])
             self._rows[table] = []
-        if row.get("pid") is None:
-            row["pid"] = self.pid
         if table in _ON_A_THREAD:
             row.setdefault("tid", 0)
         self._rows[table].append(row)
@@ -140,8 +138,16 @@ class Builder:
         self._warnings.append(text)
         self._lost += lost
 
+    def threads(self) -> list[tuple[int, int]]:
+        """The pid and tid of each thread that has a launch, a span or a step."""
+        return list(self._threads)
+
     def build(self) -> Part:
         """The part that holds the rows added so far."""
+        for rows in self._rows.values():
+            for row in rows:
+                if row.get("pid") is None:
+                    row["pid"] = self.pid
         calls = np.array(self._calls, CALL)
         owners = np.array(self._owners, np.int64)
         pids = np.array([pid for pid, _ in self._threads], np.int64)[owners]

@@ -30,7 +30,8 @@ _FIELDS = (
     *("id", "label", "step", "start", "duration", "self", "status", "depth"),
     *("launch", "span", "module", "result"),
 )
-_OPEN = np.dtype([(name, "<i8") for name in ("id", "end", "reach", "row", "module")])
+_OPEN_FIELDS = ("id", "end", "reach", "row", "module", "in_backward")
+_OPEN = np.dtype([(name, "<i8") for name in _OPEN_FIELDS])
 _RUN_FIELDS = ("step", "launches", "first_label", "first_ns", "last_label", "last_ns")
 _RUN = np.dtype([(name, "<i8") for name in _RUN_FIELDS])
 
@@ -159,8 +160,8 @@ class Timeline:
         """
         _, open_after, late = following
         outlasting = set(open_after["id"].tolist())
-        for call_id, _, _, row, _ in still_open[still_open["row"] >= 0].tolist():
-            if frame["self"][row] < 0:
+        for call_id, row in still_open[["id", "row"]].tolist():
+            if row < 0 or frame["self"][row] < 0:
                 continue
             if call_id in outlasting:
                 frame["self"][row] -= self._all_late(thread, kind).get(call_id, 0)
@@ -180,13 +181,13 @@ class Timeline:
     def _nested(
         self, thread: Thread, kind: CallType, fields: Collection[str]
     ) -> Iterator[tuple[Frame, Array, Array]]:
-        is_module = self._is_module if "module" in fields else self._no_module
+        phases = self._phases if "module" in fields else self._no_phases
         first_id, launches, spans = thread.first_id, b"", b""
         for calls in thread.blocks():
             frame = {name: np.empty(len(calls), np.int64) for name in fields}
             outputs = tuple(map(frame.get, _FIELDS))
             rows, launches, spans, late = _scan.nest(
-                calls, first_id, kind, is_module, launches, spans, outputs
+                calls, first_id, kind, phases, launches, spans, outputs
             )
             first_id += len(calls)
             for column in frame.values():
@@ -196,11 +197,13 @@ class Timeline:
             yield frame, np.frombuffer(stack, _OPEN), pairs
 
     @cached_property
-    def _is_module(self) -> Array:
-        return self.labels.column("event").where("Forward".__eq__)
+    def _phases(self) -> Array:
+        events = self.labels.column("event")
+        forward, backward = map(events.where, ("Forward".__eq__, "Backward".__eq__))
+        return np.asarray(forward + 2 * backward, np.uint8)
 
     @cached_property
-    def _no_module(self) -> Array:
+    def _no_phases(self) -> Array:
         return np.zeros(len(self.labels), bool)
 
     def _survey(self, thread: Thread) -> Survey:

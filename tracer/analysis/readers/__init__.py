@@ -36,10 +36,14 @@ def load(
     else:
         found, where = list(path), path[0].files[0].parent
     chosen = [source for source in found if rank in (None, source.rank)]
-    if not chosen:
-        ranks = ", ".join(map(str, sorted({source.rank for source in found})))
-        raise TraceError(f"{where}: there is no rank {rank}; it has {ranks}")
-    parts = [part for source in chosen for part in source.read(source)]
+    # A lone file may be an export of several ranks, which only reading it shows.
+    chosen = chosen or (found if len(found) == 1 else [])
+    read = [part for source in chosen for part in source.read(source)]
+    parts = [part for part in read if rank in (None, part.rank)]
+    if not parts:
+        ranks = {source.rank for source in found} | {part.rank for part in read}
+        listed = ", ".join(map(str, sorted(ranks)))
+        raise TraceError(f"{where}: there is no rank {rank}; it has {listed}")
     notes = []
     if chosen[0].format == "tracebind":
         from .recorded import folder_notes

@@ -99,9 +99,14 @@ def _device_events(fixed: Array, tails: list[bytes]) -> Columns:
 
 
 def _syncs(fixed: Array, tails: list[bytes]) -> Columns:
-    names = ("start_ns", "end_ns", "launch_ns", "stream", "event_id", "device")
-    ops = _names(fixed["op"], lambda op: "record" if op == SyncOp.Record else "wait")
-    return _fields(fixed, *names) | {"op": ops, "name": _texts(tails)}
+    names = ("start_ns", "end_ns", "launch_ns", "event_id", "device")
+    on_host = (fixed["device"] == -1) & (fixed["stream"] == 0)
+    waits = np.where(on_host, "event_sync", "wait")
+    return _fields(fixed, *names) | {
+        "op": np.where(fixed["op"] == SyncOp.Record, "record", waits).tolist(),
+        "stream": numbers(fixed["stream"], ~on_host),
+        "name": _texts(tails),
+    }
 
 
 TABLES: Mapping[str, tuple[Layout, Callable[[Array, list[bytes]], Columns]]] = {

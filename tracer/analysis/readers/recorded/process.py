@@ -12,7 +12,7 @@ import numpy as np
 
 from ....configs.values import Config, Value
 from ....generated import records
-from ....generated.events import tracer_event_type_to_string
+from ....generated.events import TracerEventType, tracer_event_type_to_string
 from ....generated.records import CallStatus, CallType, FileState, Layout, LossReason
 from ...part import Part, Process, Stack
 from ...timeline import CALL, Array, Thread, Timeline, dtype_of
@@ -23,6 +23,14 @@ from .events import TABLES, text_of
 from .segment import Header, Segment
 
 _READ_AT_ONCE = (records.WINDOW, records.NOTICE, records.MERGED_LAUNCH)
+# A framework's profiler reports its scopes in the same records as its launches.
+_SCOPES = [
+    TracerEventType.Forward,
+    TracerEventType.Backward,
+    TracerEventType.Optimization,
+    TracerEventType.Dataloader,
+    TracerEventType.PythonUserDefined,
+]
 
 
 class RecordedProcess(Part):
@@ -202,7 +210,9 @@ def _merged_launches(
     keys = zip(tails, fixed["event"].tolist(), strict=True)
     calls = np.zeros(len(fixed), CALL)
     calls["config"] = [labels.setdefault(key, len(labels)) for key in keys]
-    calls["type"], calls["status"] = CallType.Launch, CallStatus.Ok
+    is_span = np.isin(fixed["event"], _SCOPES)
+    calls["type"] = np.where(is_span, CallType.Span, CallType.Launch)
+    calls["status"] = CallStatus.Ok
     for field in ("start_ns", "end_ns", "step", "depth"):
         calls[field] = fixed[field]
     threads = {tid: calls[fixed["tid"] == tid] for tid in set(fixed["tid"].tolist())}

@@ -1,0 +1,129 @@
+"""Finds Chrome traces, their ranks and their dialects."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..errors import TraceError
+from ..part import Part, Source
+from .chrome_dialects import ExportReader, KinetoReader, PaddleReader
+from .chrome_events import ChromeReader
+from .chrome_json import Document, collector_paused, pieces, read_events
+
+_HEAD = 4 << 20
+_OVERLAP = 1 << 12
+_EVENTS = re.compile(
+    r'"traceEvents"\s*:\s*\[|\A\s*\[\s*(\{\s*\}\s*,\s*)?\{(?=.*"ph"\s*:)', re.S
+)
+_RANK = re.compile(
+    r'"distributedInfo"\s*:\s*\{[^{}]{0,2000}?"rank"\s*:\s*(\d{1,9})\s*[,}]'
+)
+_RANK_IN_NAME = re.compile(r"rank[-_]?(\d{1,9})(?!\d)")
+# Both profilers name a file by its worker and the time.
+_TIME_IN_NAME = re.compile(r"_time_.*|\.\d{10,}\.pt\.trace\.json.*")
+_DIALECTS: list[tuple[re.Pattern[str], type[ChromeReader]]] = [
+    (re.compile(r'"exporter"\s*:\s*"tracebind"'), ExportReader),
+    (
+        re.compile(r'"span_index"\s*:|"tid"\s*:\s*"\d+\((?:C\+\+|Python)\)"'),
+        PaddleReader,
+    ),
+    (
+        re.compile(
+            r'"deviceProperties"\s*:|"schemaVersion"\s*:\s*1\b|"(?:External id|Ev Idx)"\s*:|"cat"\s*:\s*'
+            r'"(?:cpu_op|user_annotation|python_function|cuda_runtime|kernel)"'
+        ),
+        KinetoReader,
+    ),
+]
+
+
+def find(path: Path) -> list[Source]:
+    """A source for a Chrome trace, or for each of those in a folder."""
+    found = []
+    for file in sorted(path.iterdir(), key=_natural) if path.is_dir() else [path]:
+        if file.is_file() and (sniffed := _sniff(file)):
+            found.append((file, *sniffed))
+    unranked = [
+        _TIME_IN_NAME.sub("", file.name) for file, _, rank in found if rank is None
+    ]
+    workers = list(dict.fromkeys(unranked)) if len(unranked) == len(found) else []
+    sources = []
+    for file, dialect, rank in found:
+        guessed = len(workers) > 1
+        if rank is None:
+            rank = workers.index(_TIME_IN_NAME.sub("", file.name)) if guessed else 0
+        sources.append(
+            Source(dialect.format, rank, (file,), partial(_read, dialect, guessed))
+        )
+    return sources
+
+
+def _natural(file: Path) -> list[Any]:
+    return [
+        int(run) if i % 2 else run
+        for i, run in enumerate(re.split(r"(\d+)", file.name))
+    ]
+
+
+def _sniff(file: Path) -> tuple[type[ChromeReader], int | None] | None:
+    """The dialect and the rank of a file that is a Chrome trace."""
+    rest = pieces(file)
+    head = ""
+    for piece in rest:
+        head += piece
+        if head.lstrip()[:1] not in "[{" or _EVENTS.search(head) or len(head) > _HEAD:
+            break
+    if head.lstrip()[:1] not in "[{" or not _EVENTS.search(head):
+        return None
+    dialect = next(
+        (reader for mark, reader in _DIALECTS if mark.search(head)), ChromeReader
+    )
+    match = _RANK.search(head)
+    if dialect is KinetoReader:
+        while match is None and (piece := next(rest, "")):
+            head = head[-_OVERLAP:] + piece
+            match = _RANK.search(head)
+    match = match or _RANK_IN_NAME.search(file.name)
+    return dialect, int(match[1]) if match else None
+
+
+def _read(dialect: type[ChromeReader], guessed: bool, source: Source) -> list[Part]:
+    path = source.files[0]
+    with collector_paused():
+        document = read_events(path)
+        if not document.events:
+            raise TraceError(f"{path}: {document.problem or 'the trace has no events'}")
+        ranks = {source.rank: document}
+        if dialect is ExportReader:
+            if isinstance(document.header.get("otherData"), dict):
+                ranks = _by_rank(document) or ranks
+            else:
+                dialect = ChromeReader
+        parts = [dialect(path, own, rank).read() for rank, own in ranks.items()]
+        del document, ranks
+    if guessed:
+        parts[0].warnings.append(
+            f"{path.parent}: the files name no ranks, so they are numbered in name order"
+        )
+    return parts
+
+
+def _by_rank(document: Document) -> dict[int, Document]:
+    """An export's events, by the rank in the name of their process."""
+    events = [
+        e for e in document.events if isinstance(e, dict) and type(e.get("pid")) is int
+    ]
+    ranks = {}
+    for event in events:
+        match event:
+            case {"ph": "M", "name": "process_name", "args": {"rank": int(rank)}}:
+                ranks[event["pid"]] = rank % 2**31
+    found = {rank: document._replace(events=[]) for rank in sorted(ranks.values())}
+    if len(found) < 2:
+        return dict.fromkeys(found, document)
+    for event in events:
+        found[ranks.get(event["pid"], min(found))].events.append(event)
+    return found

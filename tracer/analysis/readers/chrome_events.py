@@ -1,0 +1,218 @@
+"""Chrome's trace events, as any tool writes them. A dialect adds what its tool means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ..arrays import signed, strict_json
+from ..builder import Builder
+from ..part import Part
+from ..units import counted
+from .chrome_json import Document
+
+Event: TypeAlias = dict[str, Any]
+
+_LATEST_US = 2**61 // 1000
+_LEADING_NUMBER = re.compile(r"(?:stream |thread )?(-?\d{1,18})(?:\(.*\))?")
+_STEP = re.compile(r"Profiler?Step#(\d{1,9})")
+_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+
+
+def nanoseconds(microseconds: Any) -> int:
+    """A time or a duration, which may be a number or text."""
+    if type(microseconds) is not int:
+        microseconds = Decimal(microseconds)
+    if not -_LATEST_US < microseconds < _LATEST_US:
+        raise ValueError("the time is out of range")
+    return round(microseconds * 1000)
+
+
+def integer(value: Any) -> int | None:
+    """An id or an amount, if the value is one."""
+    if type(value) is int:
+        return value if -(2**62) < value < 2**62 else signed(value)
+    try:
+        return signed(int(value, 0)) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+def text(value: Any) -> str:
+    """A value that has to be text."""
+    if not isinstance(value, str):
+        raise TypeError("a name is not text")
+    return value
+
+
+class ChromeReader:
+    """Slices become spans, apart from those that mark steps."""
+
+    format = "chrome"
+
+    def __init__(self, path: Path, document: Document, rank: int) -> None:
+        self.path, self.document, self.rank = path, document, rank
+        base = integer(document.header.get("baseTimeNanoseconds")) or 0
+        self.base_ns = base if abs(base) < 2**61 else 0
+        self.builder = Builder(rank, 0, self.format, path)
+        self._places: dict[tuple[Any, Any], tuple[int, int]] = {}
+        self._named: dict[str, int] = {}
+        self._begun: dict[tuple[Any, ...], list[Event]] = {}
+        self._process_names: dict[int, str] = {}
+        self._thread_names: dict[tuple[int, int], str] = {}
+
+    def read(self) -> Part:
+        """The part that the document's events make."""
+        phases: dict[str, Callable[[Event], None]] = {
+            "X": self._complete,
+            "C": self._counter,
+            "M": self._metadata,
+            **dict.fromkeys("iI", self.instant),
+            **dict.fromkeys("Bb", self._begin),
+            **dict.fromkeys("Ee", self._end),
+        }
+        malformed = 0
+        for event in self.document.events:
+            try:
+                handle = phases.get(event.get("ph"))
+                if handle is not None:
+                    handle(event)
+            except _MALFORMED:
+                malformed += 1
+        for event in (event for stack in self._begun.values() for event in stack):
+            try:
+                self.slice(event, self.time(event), None)
+            except _MALFORMED:
+                malformed += 1
+        if self.document.problem:
+            self.builder.warn(f"{self.path}: {self.document.problem}")
+        if malformed:
+            events = counted(malformed, "malformed event")
+            self.builder.warn(f"{self.path}: left out {events}", malformed)
+        return self._finish()
+
+    def time(self, event: Event) -> int:
+        """When an event starts."""
+        return self.base_ns + nanoseconds(event["ts"])
+
+    def place(self, event: Event) -> tuple[int, int]:
+        """An event's process and thread. One that has only a name gets a negative id."""
+        key = (event.get("pid", 0), event.get("tid", 0))
+        place = self._places.get(key)
+        if place is None:
+            place = self._places[key] = (self._number(key[0]), self._number(key[1]))
+            if place[0] < 0 and isinstance(key[0], str):
+                self._process_names.setdefault(place[0], key[0])
+            if place[1] < 0 and isinstance(key[1], str):
+                self._thread_names.setdefault(place, key[1])
+        return place
+
+    def slice(self, event: Event, start: int, end: int | None) -> None:
+        """Take an event that lasts, or that never ended."""
+        self.span(event, text(event["name"]), start, end, str(event.get("cat") or ""))
+
+    def span(
+        self,
+        event: Event,
+        name: str,
+        start: int,
+        end: int | None,
+        kind: str,
+        **facts: Any,
+    ) -> None:
+        """Add a span, or the step that its name stands for."""
+        pid, tid = self.place(event)
+        if step := _STEP.fullmatch(name):
+            partial = facts.get("status") not in (None, "ok")
+            self.builder.step(
+                int(step[1]), start, end, pid=pid, tid=tid, partial=partial
+            )
+        else:
+            kind = kind or "UserDefined"
+            self.builder.span(name, start, end, pid=pid, tid=tid, event=kind, **facts)
+
+    def instant(self, event: Event) -> None:
+        """Take an event that has no duration."""
+        name, kind = text(event["name"]), str(event.get("cat") or "UserDefined")
+        self.mark(
+            "instants",
+            event,
+            name=name,
+            event=kind,
+            args=strict_json(event.get("args")),
+        )
+
+    def mark(self, table: str, at: Event, /, **row: Any) -> None:
+        """Add a row that has a thread and a moment."""
+        pid, tid = self.place(at)
+        self.builder.add(table, pid=pid, tid=tid, time_ns=self.time(at), **row)
+
+    def _number(self, name: Any) -> int:
+        if type(name) is int and abs(name) < 2**62:
+            return name
+        if match := _LEADING_NUMBER.fullmatch(str(name)):
+            return int(match[1])
+        return self._named.setdefault(str(name), -2 - len(self._named))
+
+    def _complete(self, event: Event) -> None:
+        start, duration = self.time(event), nanoseconds(event.get("dur", 0))
+        if duration < 0:
+            raise ValueError("the duration is negative")
+        self.slice(event, start, start + duration)
+
+    def _begin(self, event: Event) -> None:
+        self._begun.setdefault(self._pairing(event), []).append(event)
+
+    def _end(self, event: Event) -> None:
+        begin = self._begun[self._pairing(event)].pop()
+        start, end = self.time(begin), self.time(event)
+        if end < start:
+            raise ValueError("the duration is negative")
+        self.slice(begin, start, end)
+
+    def _pairing(self, event: Event) -> tuple[Any, ...]:
+        if event["ph"] in "BE":
+            return self.place(event)
+        return (
+            event.get("pid"),
+            event.get("cat"),
+            str(event.get("id", event.get("id2"))),
+        )
+
+    def _counter(self, event: Event) -> None:
+        series = event["args"]
+        for key, value in series.items():
+            name = text(event["name"]) + (f" {key}" if len(series) > 1 else "")
+            self.mark("counters", event, name=name, value=float(value))
+
+    def _metadata(self, event: Event) -> None:
+        if event.get("name") == "process_name":
+            self._process_names[self.place(event)[0]] = text(event["args"]["name"])
+        elif event.get("name") == "thread_name":
+            self._thread_names[self.place(event)] = text(event["args"]["name"])
+
+    def _finish(self) -> Part:
+        builder, header = self.builder, self.document.header
+        builder.info = header
+        # Names are also given to the rows that a viewer draws for devices.
+        threads = builder.threads()
+        builder.pid = threads[0][0] if threads else 0
+        for pid, tid in threads:
+            builder.add(
+                "threads", pid=pid, tid=tid, name=self._thread_names.get((pid, tid))
+            )
+        host = header.get("host_name")
+        for pid in dict.fromkeys(pid for pid, _ in threads):
+            name = self._process_names.get(pid)
+            builder.add(
+                "processes",
+                pid=pid,
+                name=name,
+                host=host if isinstance(host, str) else None,
+            )
+        part = builder.build()
+        part.cut = self.document.cut
+        return part

@@ -1,0 +1,22 @@
+"""`tracebind calls`."""
+
+import sys
+
+from . import _filters
+from ._output import TraceArgument
+
+
+def command(
+    trace: TraceArgument,
+    api: _filters.Apis = None,
+    event: _filters.Events = None,
+    module: _filters.Modules = None,
+    steps: _filters.Steps = None,
+    ranks: _filters.Ranks = None,
+    outermost: _filters.Outermost = False,
+) -> None:
+    """Print every launch as a line of JSON, in start order."""
+    from ..analysis.calls import call_lines
+
+    opened = _filters.open_filtered(trace, api, event, module, steps, ranks, outermost)
+    sys.stdout.writelines(call_lines(*opened))

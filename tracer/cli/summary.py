@@ -1,0 +1,169 @@
+"""`tracebind summary`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from . import _filters
+from ._output import (
+    CsvOption,
+    JsonOption,
+    TraceArgument,
+    print_csv,
+    print_json,
+    print_table,
+    progress,
+    refuse_both,
+    say,
+)
+
+if TYPE_CHECKING:
+    from ..analysis import Trace
+    from ..analysis.filters import Filter
+    from ..analysis.summary import Summary
+
+_TABLE_ROWS = 40
+_STEP_SORTS = {
+    "name": None,
+    "total": "duration_ns",
+    "calls": "launches",
+    "device": "device_ns",
+}
+
+
+def command(
+    trace: TraceArgument,
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="KEY,KEY",
+            help="Group by api, config, module, source, event, step, rank or span.",
+        ),
+    ] = "api",
+    sort: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="self (the default), total, calls, mean, p50, p99, device or name.",
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help=f"Rows to show, or 0 for all. A table shows {_TABLE_ROWS}; JSON and CSV show all.",
+        ),
+    ] = None,
+    api: _filters.Apis = None,
+    event: _filters.Events = None,
+    module: _filters.Modules = None,
+    steps: _filters.Steps = None,
+    ranks: _filters.Ranks = None,
+    outermost: _filters.Outermost = False,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+) -> None:
+    """Show where the time went. `--by step` splits each step into its phases."""
+    from ..analysis.summary import FIGURES, summarize
+
+    refuse_both(as_json, as_csv)
+    opened, where = _filters.open_filtered(
+        trace, api, event, module, steps, ranks, outermost
+    )
+    if limit is None and not as_json and not as_csv:
+        limit = _TABLE_ROWS
+    # A step's phases are of all its calls, so a filter on calls asks for their figures.
+    phases = by == "step" and not (api or event or module or outermost)
+    order = "self" if phases else sort or "self"
+    with progress(
+        "Summarising", opened.count("spans" if "span" in by else "launches")
+    ) as advance:
+        summary = summarize(opened, by, where, order, limit or None, advance)
+    if phases:
+        name, columns = "steps", _use_steps(summary, opened, where, sort, limit or None)
+    else:
+        name, columns = "spans" if "span" in summary.keys else "ops", [
+            *summary.keys,
+            *FIGURES,
+        ]
+    if as_json:
+        print_json({name: summary.rows, **_facts(summary, opened)})
+    elif as_csv:
+        print_csv(summary.rows, None if summary.rows else columns)
+    else:
+        _print(summary, opened, columns, "span" if name == "spans" else "launch")
+
+
+def _use_steps(
+    summary: Summary, trace: Trace, where: Filter, sort: str | None, limit: int | None
+) -> list[str]:
+    """Put the phases of steps in place of a summary's rows, and give their columns."""
+    from ..analysis import TraceError
+    from ..analysis.steps import PHASES, step_times
+
+    if sort is not None and sort not in _STEP_SORTS:
+        raise TraceError(
+            f'steps cannot be sorted by "{sort}"; choose from {", ".join(_STEP_SORTS)}'
+        )
+    rows = [row for row in step_times(trace) if where.has_rank(row["rank"])]
+    if chosen := set(where.steps):
+        rows = [row for row in rows if row["step"] in chosen]
+    if key := _STEP_SORTS[sort or "name"]:
+        rows.sort(key=lambda row: -(row[key] or 0))
+    summary.rows, summary.groups = rows[:limit], len(rows)
+    if not trace.count("steps"):
+        summary.notes.append(
+            "The trace has no steps; a profiler's `step()` marks them."
+        )
+    elif not any(row["forward_ns"] for row in rows):
+        summary.notes.append(
+            "No span has event Forward, so a forward pass is under other."
+        )
+    keys = ["rank", "step"] if len(trace.ranks) > 1 else ["step"]
+    return [*keys, "launches", "duration_ns", *PHASES, "other_ns", "gap_ns"]
+
+
+def _facts(summary: Summary, trace: Trace) -> dict[str, Any]:
+    return {
+        "wall_ns": summary.wall_ns,
+        "covered_ns": summary.covered_ns,
+        "covered_pct": summary.covered_pct,
+        "device_ns": summary.device_ns,
+        "lost": trace.lost,
+        "notes": summary.notes,
+        "warnings": trace.warnings,
+    }
+
+
+def _print(summary: Summary, trace: Trace, columns: list[str], noun: str) -> None:
+    from ..analysis.units import counted, duration
+
+    rows = [_shown(row) for row in summary.rows]
+    if rows:
+        print_table(rows, columns + ["device_ns"] * (summary.device_ns is not None))
+        if hidden := summary.groups - len(rows):
+            say(f"... and {counted(hidden, 'more row')}; --limit 0 shows all.")
+        say()
+    elif not summary.calls and trace.count("spans" if noun == "span" else "launches"):
+        say(f"No {noun} passes the filters.")
+    elif noun == "launch" and not summary.calls and trace.count("spans"):
+        say("The trace has spans but no launches; see --by span.")
+    shown, launches = counted(summary.calls, noun), trace.count("launches")
+    whole = noun == "launch" and summary.calls == launches
+    ranks = f", summed over {len(trace.ranks)} ranks" if len(trace.ranks) > 1 else ""
+    say(
+        f"{shown}{' cover' if whole and launches != 1 else ' covers' if whole else '. All launches cover'} "
+        f"{summary.covered_pct:.1f}% of the wall time "
+        f"({duration(summary.covered_ns)} of {duration(summary.wall_ns)}{ranks})."
+    )
+    for note in summary.notes:
+        say(note)
+
+
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    if row.get("deferred"):
+        return row | {"api": f"{row['api']} (deferred)"}
+    return row | {"step": f"{row['step']} (partial)"} if row.get("partial") else row
