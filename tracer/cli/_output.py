@@ -48,6 +48,12 @@ def open_trace(path: Path, rank: int | None = None) -> Trace:
     return trace
 
 
+def refuse_both(as_json: bool, as_csv: bool) -> None:
+    """Fail if both formats were asked for."""
+    if as_json and as_csv:
+        raise typer.BadParameter("give --json or --csv, not both")
+
+
 def printable(text: str) -> str:
     """Text on one line, with nothing in it that a terminal would act on."""
     shown = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

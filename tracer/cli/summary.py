@@ -151,11 +151,10 @@ def _print(summary: Summary, trace: Trace, columns: list[str], noun: str) -> Non
         say(f"No {noun} passes the filters.")
     elif noun == "launch" and not summary.calls and trace.count("spans"):
         say("The trace has spans but no launches; see --by span.")
-    shown, launches = counted(summary.calls, noun), trace.count("launches")
-    whole = noun == "launch" and summary.calls == launches
+    whole = noun == "launch" and summary.calls == trace.count("launches")
     ranks = f", summed over {len(trace.ranks)} ranks" if len(trace.ranks) > 1 else ""
     say(
-        f"{shown}{' cover' if whole and launches != 1 else ' covers' if whole else '. All launches cover'} "
+        f"{counted(summary.calls, noun)}{', covering' if whole else '. All launches cover'} "
         f"{summary.covered_pct:.1f}% of the wall time "
         f"({duration(summary.covered_ns)} of {duration(summary.wall_ns)}{ranks})."
     )
