@@ -1,0 +1,115 @@
+"""Turns a trace's launches into calls, a batch at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..analysis import Trace
+from ..configs.distinct import Ignored
+from ..configs.parser import Call
+from ..configs.values import Config, Opaque
+
+_KEYS = ["api", "config_id", "result_id", "status"]
+_MAX_PENDING = 1 << 16
+
+# The API, its config and result ids, and the status.
+_Key = tuple[str, int | None, int | None, str]
+
+
+def calls(
+    trace: Trace, nested: bool, apis: set[str], unrecorded: Counter[str]
+) -> Iterator[Call]:
+    """Totals for each config and outcome. All APIs seen are added to `apis`."""
+    pending: dict[_Key, list[int]] = {}
+    for batch in _batches(trace, nested, apis):
+        groups = pa.table(batch).group_by(_KEYS, use_threads=False)
+        sums = groups.aggregate([([], "count_all"), ("duration_ns", "sum")])
+        columns = sums.select([*_KEYS, "count_all", "duration_ns_sum"]).to_pydict()
+        for api, config, result, status, count, time_ns in zip(
+            *columns.values(), strict=True
+        ):
+            totals = pending.setdefault((api, config, result, status), [0, 0])
+            totals[0] += count
+            totals[1] += max(time_ns or 0, 0)
+        if len(pending) > _MAX_PENDING:
+            yield from _decoded(trace, pending, unrecorded)
+            pending = {}
+    yield from _decoded(trace, pending, unrecorded)
+
+
+def in_flight(trace: Trace) -> Iterator[list[Call]]:
+    """For each thread, its unfinished launches with arguments, outermost first."""
+    stacks: dict[tuple[int, int, int], list[Call]] = {}
+    for batch in trace.batches(
+        "launches", ["rank", "pid", "tid", "status", "config_id"]
+    ):
+        unfinished = pc.equal(batch["status"].cast(pa.string()), "in_flight")
+        for row in batch.filter(unfinished).to_pylist():
+            if config := _config(trace, row["config_id"]):
+                thread = row["rank"], row["pid"], row["tid"]
+                stacks.setdefault(thread, []).append(Call(config))
+    return iter(stacks.values())
+
+
+def ignored_arguments(trace: Trace) -> dict[str, Ignored]:
+    """What the wrappers that made the trace said does not identify a config."""
+    return {
+        target: Ignored.of(names, _names(record.get("params")))
+        for target, record in trace.apis.items()
+        if (names := _names(record.get("ignore")))
+    }
+
+
+def _config(trace: Trace, config_id: int | None) -> Config | None:
+    return None if config_id is None else trace.config(config_id, folded=False)
+
+
+def _names(value: object) -> list[str]:
+    return [str(name) for name in value] if isinstance(value, (list, tuple)) else []
+
+
+def _batches(trace: Trace, nested: bool, apis: set[str]) -> Iterator[pa.RecordBatch]:
+    columns = [*_KEYS, "duration_ns", "depth"]
+    is_pytorch = trace.format == "pytorch"
+    within_op: set[int] = set()
+    for batch in trace.batches("launches", columns + ["id", "parent_id"] * is_pytorch):
+        apis.update(pc.unique(batch["api"]).to_pylist())
+        if is_pytorch:
+            yield batch.filter(_ops(batch, nested, within_op))
+        else:
+            yield batch if nested else batch.filter(pc.equal(batch["depth"], 0))
+
+
+def _ops(batch: pa.RecordBatch, nested: bool, within_op: set[int]) -> pa.Array:
+    """PyTorch lists autograd's nodes among its ops. They are neither calls nor callers."""
+    kept = []
+    rows = batch.select(["id", "parent_id", "api"]).to_pydict().values()
+    for launch, parent, api in zip(*rows, strict=True):
+        if parent is None:
+            within_op.clear()
+        is_op = api.count("::") == 1 and " " not in api
+        if is_op or parent in within_op:
+            within_op.add(launch)
+        kept.append(is_op and (nested or parent not in within_op))
+    return pa.array(kept, pa.bool_())
+
+
+def _decoded(
+    trace: Trace, totals: dict[_Key, list[int]], unrecorded: Counter[str]
+) -> Iterator[Call]:
+    for (api, config_id, result_id, status), (count, time_ns) in totals.items():
+        if (config := _config(trace, config_id)) is None:
+            unrecorded[api] += count
+            continue
+        call = Call(config, calls=count, time_ns=time_ns)
+        if result_id is not None:
+            result = trace.result(result_id)
+            if status == "ok":
+                call = call._replace(result=(result,))
+            elif status == "raised" and isinstance(result, Opaque):
+                call = call._replace(raised=result.type_name)
+        yield call
