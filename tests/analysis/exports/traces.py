@@ -2,6 +2,10 @@
 
 import json
 import random
+import subprocess
+import sys
+
+import pytest
 
 from tracebind.analysis import Builder, Trace
 from tracebind.analysis.exports import export
@@ -110,7 +114,7 @@ def tangled(seed, count=300):
 
 
 def exported(trace, folder, format="chrome", **options):
-    path = folder / f"export.{format}"
+    path = folder / f"as-{format}"
     export(trace, path, format, **options)
     return path
 
@@ -120,3 +124,10 @@ def strict_json(path):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(path.read_bytes().decode("utf-8"), parse_constant=refuse)
+
+
+def record_opencl_example(root, folder):
+    pytest.importorskip("pyopencl", reason="needs pyopencl")
+    script = root / "examples" / "opencl" / "main.py"
+    subprocess.run([sys.executable, script, folder], check=True, timeout=300)
+    return folder

@@ -59,7 +59,7 @@ def _header(timeline: Timeline) -> bytes:
     text += b'"baseTimeNanoseconds":%d,\n' % timeline.tracks.unix_origin_ns
     if len(trace.ranks) == 1:
         # HolisticTraceAnalysis looks for the rank with a pattern that needs the space.
-        text += b'"distributedInfo": {"rank": %d},\n' % tuple(trace.ranks)
+        text += b'"distributedInfo": {"rank": %d},\n' % trace.ranks[0]
     events = b"".join(
         _metadata(process.pid, 0, "process_name", name=process.title, rank=process.rank)
         + _metadata(process.pid, 0, "process_sort_index", sort_index=place)

@@ -38,7 +38,7 @@ def into_lanes(batches: Iterable[Slices]) -> Iterator[tuple[int, Slices]]:
 def depths(start: Integers, end: Integers) -> Integers:
     """How many slices enclose each of a lane's, which are given outermost first."""
     lasting = end > start
-    begun = np.cumsum(lasting) - lasting
+    begun: Integers = np.cumsum(lasting) - lasting
     return np.asarray(begun - np.searchsorted(np.sort(end[lasting]), start, "right"))
 
 
@@ -52,7 +52,7 @@ def _unsettled(slices: Slices, following: Slices | None) -> NDArray[np.bool_]:
     """What a later batch may yet cross or enclose, and what must be written after that."""
     if following is None:
         return np.zeros(len(slices), bool)
-    unsettled = slices.end >= following.start[0]
+    unsettled: NDArray[np.bool_] = slices.end >= following.start[0]
     tied = unsettled[:-1] & ~unsettled[1:] & (slices.start[:-1] == slices.start[1:])
     if tied.any():
         unsettled[tied.argmax() :] = True

@@ -46,9 +46,9 @@ class Timeline:
     ) -> None:
         self.trace = trace
         self.tracks = Tracks(trace)
-        self._steps = None if steps is None else np.fromiter(steps, np.int64)
+        self.steps = None if steps is None else np.fromiter(steps, np.int64)
         self._advance = advance
-        self.arrows = Arrows(trace, self._steps)
+        self.arrows = Arrows(trace, self.steps)
         # Kineto ties device work to the host by a correlation; for ours, a launch's key is it.
         events = trace.table("device_events", ["launch_id", "correlation", "device"])
         direct = integers(events["correlation"]) == NONE
@@ -138,30 +138,28 @@ class Timeline:
             yield track, to_slices("steps", rows, process)
 
     def _streams(self) -> Iterator[tuple[Track, Slices]]:
-        names: dict[tuple[object, ...], str] = {}
+        titles: dict[tuple[Process, tuple[int, ...]], str] = {}
         for table in "device_events", "syncs":
-            for process, place, rows in self._in_start_order(table, "device", "stream"):
+            for process, ids, rows in self._in_start_order(table, "device", "stream"):
+                device, stream = ids
+                place = tuple(2**63 if number is None else number for number in ids)
                 slices = to_slices(table, rows, process)
                 if table == "syncs":
-                    name = names.get((process, place)) or stream_title(*place, None)
-                    name += " waits"
-                    slices = replace(slices, correlation=np.full(len(slices), NONE))
+                    title = titles.get((process, place))
+                    title = f"{title or stream_title(device, stream, None)} waits"
+                    place += (1,)
+                    # Readers of Kineto's format would count a sync with one as work.
+                    correlation = np.full(len(slices), NONE)
                 else:
-                    given = pc.min(rows["stream_name"]).as_py()
-                    name = names.setdefault(
-                        (process, place), stream_title(*place, given)
+                    title = stream_title(
+                        device, stream, pc.min(rows["stream_name"]).as_py()
                     )
+                    title = titles.setdefault((process, place), title)
                     launch = keys(integers(rows["launch_id"]), HOST)
-                    own = np.where(launch == NONE, NONE, launch + 1)
-                    correlation = np.where(
-                        slices.correlation == NONE, own, slices.correlation
-                    )
-                    slices = replace(slices, correlation=correlation)
-                position = (
-                    *(2**63 if n is None else n for n in place),
-                    table == "syncs",
-                )
-                yield self.tracks.get(process, Role.STREAM, position, name), slices
+                    direct = (slices.correlation == NONE) & (launch != NONE)
+                    correlation = np.where(direct, launch + 1, slices.correlation)
+                track = self.tracks.get(process, Role.STREAM, place, title)
+                yield track, replace(slices, correlation=correlation)
 
     def _instants(self) -> Iterator[tuple[Track, Slices]]:
         for batch in itertools.chain(self._batches("instants"), self._odd_counts()):
@@ -200,9 +198,9 @@ class Timeline:
             self._advance(len(piece))
 
     def _chosen(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        if self._steps is None:
+        if self.steps is None:
             return batch
-        return batch.filter(np.isin(integers(batch["step"]), self._steps))
+        return batch.filter(np.isin(integers(batch["step"]), self.steps))
 
     def _in_start_order(
         self, table: str, *by: str
@@ -230,6 +228,7 @@ class Timeline:
 
 
 def stream_title(device: int | None, stream: int | None, name: str | None) -> str:
+    """What a stream is called on its track and in the report."""
     if stream is None:
         return "Host" if device in (None, _WORKER_THREADS) else f"Device {device}"
     owner = "Stream" if device in (None, _WORKER_THREADS) else f"Device {device} stream"

@@ -59,8 +59,8 @@ class Tracks:
             rank: found.offset_ns for rank, found in clock_offsets(trace).items()
         }
         origin = min(_first_times(trace, offsets), default=0)
-        reference = min(rows, key=lambda row: row["rank"], default={})
-        self.unix_origin_ns: int = origin + (reference.get("wall_offset_ns") or 0)
+        walls = [row["wall_offset_ns"] for row in rows if row["rank"] == trace.ranks[0]]
+        self.unix_origin_ns: int = origin + sum(walls[:1])
         self._thread_names = {
             (row["rank"], row["pid"], row["tid"]): row["name"]
             for row in trace.table("threads").to_pylist()
