@@ -9,6 +9,8 @@ import typer
 from ._output import JsonOption, TraceArgument, open_trace, print_json, print_table, say
 
 _ROWS = 10
+# C++ kernels have names of many hundred characters.
+_NAME_LENGTH = 60
 _USAGE = ["events", "idle_us", "compute_us", "other_us", "overlap_pct"]
 _DELAYS = {"p50_us": "delay_p50_us", "p99_us": "delay_p99_us"}
 
@@ -79,9 +81,12 @@ def _print_paths(paths: list[dict[str, Any]]) -> None:
     whose = "the trace" if longest["step"] is None else f"step {longest['step']}"
     say()
     if "segments" in longest:
-        print_table(longest["segments"], title=f"The critical path of {whose}")
+        print_table(
+            _shortened(longest["segments"]), title=f"The critical path of {whose}"
+        )
     else:
-        print_table(longest["largest"], title=f"Most of the critical path of {whose}")
+        title = f"Most of the critical path of {whose}"
+        print_table(_shortened(longest["largest"]), title=title)
 
 
 def _print_first(
@@ -89,6 +94,15 @@ def _print_first(
 ) -> None:
     if rows:
         say()
-        print_table(rows[:_ROWS], columns, title)
+        print_table(_shortened(rows[:_ROWS]), columns, title)
     if len(rows) > _ROWS:
         say(f"and {len(rows) - _ROWS} more, which --json lists")
+
+
+def _shortened(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def cut(value: object) -> object:
+        if isinstance(value, str) and len(value) > _NAME_LENGTH:
+            return value[: _NAME_LENGTH - 3] + "..."
+        return value
+
+    return [{key: cut(value) for key, value in row.items()} for row in rows]

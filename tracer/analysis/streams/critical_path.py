@@ -136,7 +136,8 @@ class PathFinder:
         just_ended = other and start_ns - other.end_ns <= _HAND_OVER_NS
         if self._host.unexplained_waits and other and just_ended:
             return other.end_ns, SYNC, "(inferred)", other
-        return last
+        ready_ns, kind, name, cause = last
+        return ready_ns, kind, "(unexplained)" if kind == QUEUE else name, cause
 
 
 class _Trail:
