@@ -20,7 +20,7 @@ from .lanes import into_lanes
 from .slices import NO_SLICES, NONE, Integers, Label, Slices, distinct, integers
 from .tracks import Process, Role, Track, Tracks
 
-Advance = Callable[[int], object]
+Advance = Callable[[int], None]
 
 TABLES = (*RECIPES, "memory", "counters")
 _BATCH_ROWS = 1 << 15
@@ -231,5 +231,6 @@ def stream_title(device: int | None, stream: int | None, name: str | None) -> st
     """What a stream is called on its track and in the report."""
     if stream is None:
         return "Host" if device in (None, _WORKER_THREADS) else f"Device {device}"
-    owner = "Stream" if device in (None, _WORKER_THREADS) else f"Device {device} stream"
-    return f"{owner} {name or stream}"
+    return f"Stream {name or stream}" + (
+        f" (device {device})" if (device or 0) > 0 else ""
+    )

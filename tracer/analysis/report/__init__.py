@@ -1,0 +1,87 @@
+"""One offline HTML page with a trace's findings, timeline, tables and charts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from ..exports.files import protect_input, replacing
+from ..exports.timeline import TABLES, Advance, Timeline
+from ..summary import summarize
+from ..trace import Trace
+from ..units import duration
+from .drawing import draw, shortened
+from .launches import launches_section, spans_section
+from .memory import curve_sections
+from .page import render
+from .ranks import ranks_section
+from .steps import steps_section
+from .streams import streams_section
+
+_WARNINGS_SHOWN = 20
+_SOURCES = {"pytorch": "PyTorch", "paddle": "Paddle", "mindspore": "MindSpore"}
+
+
+def rows_to_report(trace: Trace) -> int:
+    """What the calls of `advance` will add up to. Summaries read the launches twice more."""
+    return sum(map(trace.count, (*TABLES, "launches", "launches")))
+
+
+def write_report(
+    trace: Trace,
+    path: Path,
+    steps: Collection[int] | None = None,
+    advance: Advance = lambda rows: None,
+) -> None:
+    """`steps` limit the timeline; the findings, tables and charts cover the whole trace."""
+    protect_input(trace, path)
+    with replacing(path) as file:
+        file.write(_page(trace, steps, advance))
+
+
+def _page(trace: Trace, steps: Collection[int] | None, advance: Advance) -> bytes:
+    timeline = Timeline(trace, steps, advance)
+    drawing = draw(timeline)
+    if steps is not None:
+        timeline = Timeline(trace, None, advance)
+    by_api = summarize(trace, by="api", advance=advance)
+    sections = [
+        launches_section(trace, by_api, advance),
+        streams_section(timeline),
+        steps_section(timeline),
+        *curve_sections(timeline, drawing.spec["length"]),
+        ranks_section(trace),
+        spans_section(trace),
+    ]
+    warnings = trace.warnings[:_WARNINGS_SHOWN]
+    if hidden := len(trace.warnings) - len(warnings):
+        warnings.append(f"`tracebind summary` prints {hidden:,} more warnings.")
+    warnings += [text for section in sections for text in section.warnings]
+    data = {
+        "facts": _facts(trace, drawing.spec["length"]),
+        "timeline": drawing.spec
+        | {"ranking": [shortened(r["api"]) for r in by_api.rows]},
+        "sections": [{"title": s.title, "parts": s.parts} for s in sections if s.parts],
+    }
+    title = trace.path.resolve().name if trace.path else "Trace"
+    findings = [text for section in sections for text in section.findings]
+    return render(title, warnings, findings, data, drawing.columns)
+
+
+def _facts(trace: Trace, length: int) -> list[tuple[str, str]]:
+    facts = [("Length", duration(length)), ("Launches", f"{trace.count('launches'):,}")]
+    counts = {
+        "Steps": len(trace.table("steps", ["step"])["step"].unique()),
+        "Ranks": len(trace.ranks),
+        "Processes": trace.count("processes"),
+        "Threads": trace.count("threads"),
+    }
+    facts += [(name, f"{count:,}") for name, count in counts.items() if count > 1]
+    events = trace.table("device_events", ["duration_ns"])["duration_ns"].to_numpy()
+    facts.append(
+        ("Device time", duration(events.sum()) if len(events) else "not measured")
+    )
+    facts += [("Lost events", f"{trace.lost:,}")] if trace.lost else []
+    if trace.format in _SOURCES:
+        facts.append(("Recorded by", _SOURCES[trace.format]))
+    return facts

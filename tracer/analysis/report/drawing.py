@@ -1,0 +1,193 @@
+"""The timeline's slices, packed into rows that a browser can search and draw."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..exports.lanes import depths
+from ..exports.slices import Integers, Label, Slices
+from ..exports.timeline import Timeline
+from ..exports.tracks import Role, Track
+from ..units import duration
+
+MOST_SLICES = 2_000_000
+MOST_LABELS = 50_000
+_LONGEST_TEXT = 600
+_COLUMNS = ("start", "end", "label", "step", "key")
+
+
+class Drawing(NamedTuple):
+    """`spec` is JSON that says, among other things, what the bytes of `columns` hold."""
+
+    spec: dict[str, Any]
+    columns: bytes
+
+
+def draw(timeline: Timeline) -> Drawing:
+    collected = _Collection()
+    for track, slices in timeline.slices():
+        # The findings show the warnings.
+        if track.role != Role.WARNINGS:
+            collected.add(track, slices)
+    collected.thin_out()
+    tracks, rows = [], []
+    for (track, marks), batches in sorted(collected.batches.items()):
+        if batches := [batch for batch in batches if len(batch)]:
+            counts, columns = _in_rows(batches)
+            name = f"{track.name}, instants" if marks else track.name
+            tracks.append({"group": track.process.title, "name": name, "rows": counts})
+            rows.append(columns)
+    start, end, label, step, key = np.concatenate(
+        rows or [np.empty((5, 0), int)], axis=1
+    )
+    tail, head = _arrow_ends(timeline, key)
+    drawn = (tail >= 0) & (head >= 0)
+    arrays: dict[str, NDArray[Any]] = {
+        "advance": np.diff(start, prepend=0).astype("<i8"),
+        "duration": (end - start).astype("<i8"),
+        "label": label.astype("<i4"),
+        "step": np.minimum(step, 2**31 - 1).astype("<i4"),
+        "arrow_from": tail[drawn].astype("<i4"),
+        "arrow_to": head[drawn].astype("<i4"),
+        "arrow_wait": timeline.arrows.wait[drawn].astype("u1"),
+    }
+    ends = [process.end for process in timeline.tracks.processes.values()]
+    spec: dict[str, Any] = {
+        "length": max([int(end.max(initial=0)), *ends]),
+        "tracks": tracks,
+        "labels": [_describe(timeline, label) for label in collected.labels],
+        "columns": [[name, a.dtype.name, len(a)] for name, a in arrays.items()],
+        "note": collected.note(),
+    }
+    if timeline.steps is not None and len(start):
+        spec["window"] = [int(start.min()), int(end.max())]
+        spec["note"] = f"Only the chosen steps are drawn. {spec['note']}"
+    planes = (a.view("u1").reshape(-1, a.itemsize).T.tobytes() for a in arrays.values())
+    return Drawing(spec, zlib.compress(b"".join(planes), 3))
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+
+
+class _Collection:
+    """Keeps the longest slices, so that neither this process nor the page outgrows memory."""
+
+    def __init__(self) -> None:
+        # The flag sets a track's instants apart from its slices.
+        self.batches: dict[tuple[Track, bool], list[Slices]] = defaultdict(list)
+        self.labels: list[Label] = []
+        self._indices: dict[tuple[object, ...], int] = {}
+        self._seen = self._kept = 0
+        self._shortest = 0
+        self._simplified = False
+
+    def add(self, track: Track, slices: Slices) -> None:
+        self._seen += len(slices)
+        marks = slices.labels[0].kind == "instant"
+        if self._shortest:
+            slices = slices[slices.end - slices.start >= self._shortest].trimmed()
+        indices = np.array([self._index(label) for label in slices.labels], np.int64)
+        slices = replace(slices, labels=self.labels, label=indices[slices.label])
+        self.batches[track, marks].append(slices)
+        self._kept += len(slices)
+        if self._kept > 1.5 * MOST_SLICES:
+            self.thin_out()
+
+    def thin_out(self) -> None:
+        if self._kept <= MOST_SLICES:
+            return
+        lengths = np.concatenate(
+            [batch.end - batch.start for own in self.batches.values() for batch in own]
+        )
+        self._shortest = int(np.partition(lengths, -MOST_SLICES)[-MOST_SLICES])
+        # Slices as long as the shortest that is kept stay only while there is room.
+        room = MOST_SLICES - int((lengths > self._shortest).sum())
+        for own in self.batches.values():
+            for index, batch in enumerate(own):
+                excess = batch.end - batch.start - self._shortest
+                ties = (excess == 0) & (np.cumsum(excess == 0) <= room)
+                room -= int(ties.sum())
+                own[index] = batch[(excess > 0) | ties]
+        self._kept = MOST_SLICES
+
+    def note(self) -> str:
+        notes = []
+        if self._kept < self._seen:
+            notes.append(
+                f"Only the longest {self._kept:,} of {self._seen:,} slices are drawn, from"
+                f" {duration(self._shortest)} up. The tables count them all. Pass --steps"
+                " or --rank to draw a part in full."
+            )
+        if self._simplified:
+            notes.append(
+                f"Arguments are shown for the first {MOST_LABELS:,} distinct calls."
+            )
+        return " ".join(notes)
+
+    def _index(self, label: Label) -> int:
+        key = (*label[:-1], repr(label.details))
+        if key not in self._indices and len(self.labels) >= MOST_LABELS:
+            bare = label._replace(config_id=None, result_id=None, details=())
+            self._simplified |= bare != label
+            label, key = bare, (*bare[:-1], repr(()))
+        if key not in self._indices:
+            self._indices[key] = len(self.labels)
+            self.labels.append(label)
+        return self._indices[key]
+
+
+def _in_rows(batches: list[Slices]) -> tuple[list[int], Integers]:
+    """The length of each of a track's rows, and its columns row by row."""
+    columns = np.array(
+        [
+            np.concatenate([getattr(batch, name) for batch in batches])
+            for name in _COLUMNS
+        ]
+    )
+    columns = columns[:, np.lexsort((-columns[1], columns[0]))]
+    depth = depths(columns[0], columns[1])
+    return np.bincount(depth).tolist(), columns[:, np.argsort(depth, kind="stable")]
+
+
+def _arrow_ends(timeline: Timeline, key: Integers) -> Integers:
+    """For each arrow, the index of the slice at its tail and at its head, or -1."""
+    arrows = timeline.arrows
+    ends = np.full((2, len(arrows.wait)), -1)
+    for side, (rows, ids) in enumerate([arrows.leaving(key), arrows.arriving(key)]):
+        ends[side, ids] = rows
+    return ends
+
+
+def _describe(timeline: Timeline, label: Label) -> list[str]:
+    details = timeline.details(label)
+    arguments = (
+        details.get("arguments", "")
+        if label.kind == "launch"
+        else ", ".join(
+            f"{key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in label.details
+        )
+    )
+    result = details.get("result", "") if label.kind == "launch" else ""
+    name = (
+        label.name.replace("ProfileStep#", "Step ")
+        if label.kind == "step"
+        else label.name
+    )
+    texts = [
+        name,
+        label.api or name,
+        label.event,
+        label.status or "ok",
+        arguments,
+        result,
+    ]
+    return [label.kind, *map(shortened, texts)]

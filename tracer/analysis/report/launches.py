@@ -1,0 +1,153 @@
+"""The report's sections on where the time went: launches, their configs, and spans."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..exports.timeline import Advance
+from ..summary import Summary, summarize
+from ..trace import Trace
+from ..units import counted, duration
+from .parts import Json, Row, Section, table
+
+_CONFIGS_LISTED = 50
+_APIS_NAMED = 3
+_ARGUMENTS_QUOTED = 90
+_UNFINISHED_NAMED = 3
+# A config is uneven if its slowest calls take this many times its usual one.
+_UNEVEN, _UNEVEN_NEEDS_CALLS, _UNEVEN_NEEDS_PCT = 10, 100, 5
+_TIMES = {
+    "calls": "Calls",
+    "total_ns": "Total",
+    "self_ns": "Self",
+    "device_ns": "Device",
+    "mean_ns": "Mean",
+    "p50_ns": "p50",
+    "p99_ns": "p99",
+    "share_pct": "Share of self time",
+}
+
+
+def launches_section(trace: Trace, by_api: Summary, advance: Advance) -> Section:
+    section = Section("Launches", warnings=_unfinished(trace))
+    if not by_api.rows:
+        section.findings += ["No launches were recorded.", *by_api.notes]
+        return section
+    configs = defaultdict(list)
+    for row in summarize(trace, by="config", advance=advance).rows:
+        configs[row["api"]].append(row)
+    rows = [_api_row(row, configs[row["api"]]) for row in by_api.rows]
+    headings = {"api": "API, and its configs", "configs": "Configs", **_TIMES}
+    note = " ".join(by_api.notes)
+    part = table("Launches", headings, rows, sorted_by="self_ns", note=note)
+    section.parts.append(part | {"colored": True})
+    section.findings += _costliest(by_api.rows, configs[by_api.rows[0]["api"]])
+    section.findings += _uneven([row for own in configs.values() for row in own])
+    ranks = f" on {len(trace.ranks):,} ranks" if len(trace.ranks) > 1 else ""
+    section.findings.append(
+        f"Launches cover {by_api.covered_pct:.0f}% of the {duration(by_api.wall_ns)}"
+        f" recorded{ranks}. The rest went to code that is not traced, or to waiting."
+    )
+    return section
+
+
+def spans_section(trace: Trace) -> Section:
+    if not trace.count("spans"):
+        return Section("Spans")
+    rows = [
+        row | {"find": {"api": row["span"]}}
+        for row in summarize(trace, by="span,event").rows
+    ]
+    headings = {"span": "Span", "event": "Event", **_TIMES}
+    return Section("Spans", [table("Spans", headings, rows, sorted_by="total_ns")])
+
+
+def _api_row(row: Row, configs: list[Json]) -> Json:
+    find = {"api": row["api"]}
+    known = [config for config in configs if config["config"] is not None]
+    inner = [
+        config
+        | {"api": config["config"] or "(no arguments)"}
+        | {"find": find | {"args": config["config"] or ""}}
+        for config in configs[:_CONFIGS_LISTED]
+    ]
+    if rest := configs[_CONFIGS_LISTED:]:
+        sums = ("calls", "total_ns", "self_ns", "share_pct")
+        totals = {key: sum(config[key] or 0 for config in rest) for key in sums}
+        inner.append({"api": f"({counted(len(rest), 'more config')})", **totals})
+    return {**row, "find": find} | (
+        {"configs": len(known), "inner": inner} if known else {}
+    )
+
+
+def _costliest(rows: list[Json], configs: list[Json]) -> list[str]:
+    top, *others = rows[:_APIS_NAMED]
+    text = (
+        f"{top['api']} takes {top['share_pct']:.0f}% of the launches' host time:"
+        f" {duration(top['self_ns'])} in {counted(top['calls'], 'call')}."
+    )
+    if others:
+        shares = (f"{row['api']} ({row['share_pct']:.0f}%)" for row in others)
+        text += f" Next: {' and '.join(shares)}."
+    found = [text]
+    if len(configs) > 1 and configs[0]["config"] and top["self_ns"]:
+        share = configs[0]["self_ns"] / top["self_ns"]
+        found.append(
+            f"The costliest of its {len(configs):,} configs, at {share:.0%} of its time,"
+            f" is {_call(configs[0])}."
+        )
+    busiest = max(rows, key=lambda row: row["device_ns"] or 0)
+    if busiest["device_ns"]:
+        share = busiest["device_ns"] / sum(row["device_ns"] or 0 for row in rows)
+        found.append(
+            f"{busiest['api']} takes {share:.0%} of their device time:"
+            f" {duration(busiest['device_ns'])}."
+        )
+    return found
+
+
+def _uneven(configs: list[Json]) -> list[str]:
+    uneven = [
+        row
+        for row in configs
+        if row["config"] is not None
+        and row["calls"] >= _UNEVEN_NEEDS_CALLS
+        and row["share_pct"] >= _UNEVEN_NEEDS_PCT
+        and row["p50_ns"]
+        and row["p99_ns"] >= _UNEVEN * row["p50_ns"]
+    ]
+    return [
+        f"{_call(row)} is uneven: it usually takes {duration(row['p50_ns'])}, but one call"
+        f" in a hundred takes {duration(row['p99_ns'])} or more."
+        for row in sorted(uneven, key=lambda row: -row["self_ns"])[:1]
+    ]
+
+
+def _call(config: Row) -> str:
+    arguments = config["config"]
+    cut = "..." if len(arguments) > _ARGUMENTS_QUOTED else ""
+    return f"{config['api']}({arguments[:_ARGUMENTS_QUOTED]}{cut})"
+
+
+def _unfinished(trace: Trace) -> list[str]:
+    apis: dict[str, Counter[str]] = {"in_flight": Counter(), "raised": Counter()}
+    for batch in trace.batches("launches", ["api", "status"]):
+        odd = batch.filter(pc.not_equal(batch["status"], "ok"))
+        counts = (
+            pa.table(odd).group_by(["status", "api"]).aggregate([([], "count_all")])
+        )
+        for row in counts.to_pylist():
+            apis.get(row["status"], Counter())[row["api"]] += row["count_all"]
+    endings = {"in_flight": "had not returned when the trace ended", "raised": "raised"}
+    found = []
+    for status, counts in apis.items():
+        if counts:
+            names = ", ".join(api for api, _ in counts.most_common(_UNFINISHED_NAMED))
+            more = " and others" if len(counts) > _UNFINISHED_NAMED else ""
+            found.append(
+                f"{counted(counts.total(), 'launch')} {endings[status]}: {names}{more}."
+            )
+    return found

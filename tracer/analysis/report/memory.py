@@ -1,0 +1,114 @@
+"""The report's sections on memory and on the program's own counters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..exports.timeline import Curve, Timeline
+from ..memory import Place, memory_use
+from .parts import Json, Section, table
+
+_POINTS = 1_000
+_MOST_CURVES = 10
+_PLACES_IN_FINDINGS = 2
+_HOLDERS_LISTED = 30
+_PLACE_HEADINGS = {
+    "name": "Place, and what was live at its peak",
+    "peak_bytes": "At the peak",
+    "blocks": "Blocks",
+    "peak_reserved_bytes": "Reserved",
+    "static_bytes": "Static",
+    "growth_bytes": "Growth a step",
+    "allocations": "Allocations",
+    "frees": "Frees",
+}
+
+
+def curve_sections(timeline: Timeline, length: int) -> list[Section]:
+    several = len(timeline.tracks.processes) > 1
+    pieces: dict[bool, dict[str, list[Curve]]] = {True: {}, False: {}}
+    for curve in timeline.curves():
+        name = f"{curve.process.title}: {curve.name}" if several else curve.name
+        pieces[curve.in_bytes].setdefault(name, []).append(curve)
+    memory, counters = (
+        [_series(name, own, length) for name, own in pieces[in_bytes].items()]
+        for in_bytes in (True, False)
+    )
+    return [_memory(timeline, memory), _counters(counters)]
+
+
+def _memory(timeline: Timeline, series: list[Json]) -> Section:
+    section = Section("Memory")
+    if series:
+        series.sort(key=lambda each: -max(each["values"]))
+        note = f"The largest {_MOST_CURVES} of {len(series):,} totals are drawn."
+        chart = _chart("Memory in use over time", "bytes", series[:_MOST_CURVES])
+        section.parts.append(chart | {"note": note if series[_MOST_CURVES:] else ""})
+    if places := memory_use(timeline.trace):
+        rows = [_place_row(timeline, place) for place in places]
+        section.parts.append(table("Peaks", _PLACE_HEADINGS, rows))
+        for place in places[:_PLACES_IN_FINDINGS]:
+            section.findings += place.findings
+    return section
+
+
+def _place_row(timeline: Timeline, place: Place) -> Json:
+    holders = [
+        {
+            "name": (
+                f"{row['api']}({row['config'] or ''})"
+                if row["api"]
+                else "outside any launch"
+            ),
+            "peak_bytes": row["bytes"],
+            "blocks": row["blocks"],
+        }
+        for row in place.holders
+    ]
+    rest = place.peak_bytes - sum(
+        row["peak_bytes"] for row in holders[:_HOLDERS_LISTED]
+    )
+    inner = holders[:_HOLDERS_LISTED]
+    inner += [{"name": "everything else", "peak_bytes": rest}] if rest > 0 else []
+    process = timeline.tracks.processes[place.rank, place.pid]
+    return vars(place) | {
+        "name": f"{process.title}: {place.place}",
+        "blocks": sum(row["blocks"] for row in holders),
+        "inner": inner,
+    }
+
+
+def _counters(series: list[Json]) -> Section:
+    charts = [_chart(each["name"], "real", [each]) for each in series[:_MOST_CURVES]]
+    if series[_MOST_CURVES:]:
+        charts[0][
+            "note"
+        ] = f"The first {_MOST_CURVES} of {len(series):,} counters are drawn."
+    return Section("Counters", charts)
+
+
+def _chart(title: str, unit: str, series: list[Json]) -> Json:
+    colored = [each | {"color": f"c{index}"} for index, each in enumerate(series)]
+    return {"type": "curves", "title": title, "unit": unit, "series": colored}
+
+
+def _series(name: str, pieces: list[Curve], length: int) -> Json:
+    times = np.concatenate([piece.time for piece in pieces])
+    values = np.concatenate([piece.value for piece in pieces])
+    kept = _outline(times // (length // _POINTS + 1), values)
+    return {
+        "name": name,
+        "times": times[kept].tolist(),
+        "values": values[kept].tolist(),
+    }
+
+
+def _outline(bucket: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """The least, the greatest and the last point of each bucket, so no peak is lost."""
+    order = np.lexsort((values, bucket))
+    lasts = np.flatnonzero(np.diff(bucket[order], append=bucket.max() + 1))
+    firsts = np.append(0, lasts[:-1] + 1)
+    return np.unique(np.concatenate([order[firsts], order[lasts], lasts]))
