@@ -65,7 +65,8 @@ def examine(trace: Trace, last: int = 5) -> list[Process]:
         finished = np.flatnonzero(~flying.to_numpy(zero_copy_only=False))
         for row in batch.take(finished[max(0, len(finished) - last) :]).to_pylist():
             before = thread_of(row).before
-            before[:] = [*before, row][-last:]
+            before.append(row)
+            del before[:-last]
     for batch in trace.batches("spans", [*_KEY, "name", *_CALL]):
         for row in batch.filter(_has_status(batch, "in_flight")).to_pylist():
             thread_of(row).open_spans.append(row)

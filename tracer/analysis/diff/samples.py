@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...configs.distinct import Ignored, _masked, map_config
+from ...configs.distinct import Ignored, identity
 from ...configs.text import brief, format_config
 from ..trace import Trace
 from .noise import Times
@@ -108,9 +108,6 @@ def _key(trace: Trace, api: str, config_id: int) -> Key:
     if config is None:
         return Key(api)
     record = trace.apis.get(api, {})
-    if record.get("ignore"):
-        config = _masked(
-            config, Ignored.of(record["ignore"], record.get("params") or ())
-        )
-    config = map_config(config, lambda t: replace(t, value_range=None, saved=None))
+    ignored = Ignored.of(record.get("ignore") or (), record.get("params") or ())
+    config = identity(config, ignored)
     return Key(api, format_config(config), brief(config))

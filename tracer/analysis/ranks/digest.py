@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from ..trace import Trace
 from .collectives import Collective, find_collectives
 
@@ -76,14 +78,15 @@ def _world_size(info: Mapping[str, Any]) -> int | None:
 
 
 def _ops(trace: Trace) -> dict[int, dict[str, OpTime]]:
-    rows = trace.rows(
-        """select rank, api::varchar as api, count(*) as calls,
-                  coalesce(sum(duration_ns), 0) as total_ns,
-                  coalesce(sum(self_ns), 0) as self_ns
-           from launches group by all""",
-        launches=trace.table("launches", ["rank", "api", "duration_ns", "self_ns"]),
-    )
     ops: dict[int, dict[str, OpTime]] = defaultdict(dict)
-    for row in rows:
-        ops[row["rank"]][row["api"]] = OpTime(*(row[key] for key in OpTime._fields))
+    totals = [([], "count_all"), ("duration_ns", "sum"), ("self_ns", "sum")]
+    for batch in trace.batches("launches", ["rank", "api", "duration_ns", "self_ns"]):
+        groups = pa.table(batch).group_by(["rank", "api"], use_threads=False)
+        for row in groups.aggregate(totals).to_pylist():
+            calls, total_ns, self_ns = ops[row["rank"]].get(row["api"], (0, 0, 0))
+            ops[row["rank"]][row["api"]] = OpTime(
+                calls + row["count_all"],
+                total_ns + (row["duration_ns_sum"] or 0),
+                self_ns + (row["self_ns_sum"] or 0),
+            )
     return ops

@@ -34,7 +34,7 @@ def is_timeline(file: Path) -> bool:
 
 def is_timestamps(file: Path) -> bool:
     """Lines of `name;HostCpuOps;start,milliseconds,thread ...`."""
-    return re.match(rf"\s{0,64}[^;\n]+;{_MARK};\d", _head(file)) is not None
+    return re.match(rf"[^;\n]+;{_MARK};\d", _head(file).lstrip()) is not None
 
 
 def read_timeline(source: Source) -> list[Part]:

@@ -1,0 +1,76 @@
+"""How often `diff` is wrong about real runs, each in a process of its own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tracebind.analysis import Trace, load
+from tracebind.analysis.diff import compare_traces
+
+from .harness import Row
+
+PAIRS = 20
+SLOWED_KERNEL = "kernels.smooth"
+
+# The transformer example, and one more kernel that repeats its work a given number of
+# times: 3 in place of 2 makes it 1.5 times as slow, with the same arguments.
+PROGRAM = f"""
+import sys
+import numpy
+import tracebind
+import transformer
+from tracebind.generated import numpy as np
+
+folder, repeats = sys.argv[1], int(sys.argv[2])
+size = transformer.Size(batch=2, layers=2)
+model, tokens = transformer.build(size), transformer.batch(size)
+
+
+def smooth(x):
+    for _ in range(repeats):
+        numpy.tanh(x)
+
+
+kernel = tracebind.Kernel({SLOWED_KERNEL!r}, tracebind.TracerEventType.Operator, function=smooth)
+with tracebind.Profiler(folder) as profiler:
+    for _ in range(30):
+        transformer.forward(np, model, tokens)
+        kernel(model.embedding)
+        profiler.step()
+"""
+
+
+def record(folder: Path, repeats: int) -> Trace:
+    subprocess.run(
+        [sys.executable, "-c", PROGRAM, str(folder), str(repeats)],
+        cwd=Path(__file__).parent.parent / "examples",
+        env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        check=True,
+    )
+    return load(folder)
+
+
+def rows() -> Iterator[Row]:
+    alarms = found = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for pair in range(PAIRS):
+            first, second, slowed = (
+                record(Path(scratch, f"{pair}-{index}"), repeats)
+                for index, repeats in enumerate((2, 2, 3))
+            )
+            same = compare_traces(first, second)
+            alarms += bool(same.counts or same.configs or same.slower)
+            slower = compare_traces(second, slowed).slower
+            found += any(row["api"] == SLOWED_KERNEL for row in slower)
+    yield Row(f"diff: false alarms in {PAIRS} identical pairs", alarms, "", at_most=1)
+    yield Row(
+        f"diff: a kernel 1.5x slower, found in {PAIRS} pairs",
+        found,
+        "",
+        at_least=PAIRS - 1,
+    )
