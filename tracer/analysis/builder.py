@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..configs.values import Config, Value
+from ..generated import records
 from ..generated.records import CallStatus, CallType
 from .arrays import columns_of, known
 from .part import Part, Process
@@ -26,10 +28,14 @@ from .timeline import (
     in_start_order,
 )
 
+LazyConfig: TypeAlias = Callable[[], Config | None]
+
 _ABSENT: Any = object()
 _LABEL_COLUMNS = ("api", "name", "event", "source")
 _LAUNCH, _SPAN, _STEP = map(int, (CallType.Launch, CallType.Span, CallType.Step))
+_pack = struct.Struct(records.CALL.format.replace("Q", "q")).pack
 _STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
+_TIMES = {"time_ns", "start_ns", "end_ns"}
 _ON_A_THREAD = ("memory", "instants", "counters", "threads")
 
 
@@ -51,11 +57,13 @@ class Builder:
         self.pid = pid
         self.format = format
         self.file = file
+        # Added to every time.
+        self.origin_ns = 0
         self.info: Mapping[str, Any] = {}
         self.apis: dict[str, Mapping[str, Any]] = {}
         self._warnings: list[str] = []
         self._lost = 0
-        self._calls: list[tuple[int, ...]] = []
+        self._calls = bytearray()
         self._owners: list[int] = []
         self._threads: dict[tuple[int, int], int] = {}
         self._labels: list[tuple[Any, ...]] = [(*[Labels.UNKNOWN] * 3, None, None)]
@@ -76,7 +84,7 @@ class Builder:
         name: str | None = None,
         step: int | None = None,
         status: str | None = None,
-        config: Config | None = None,
+        config: Config | LazyConfig | None = None,
         result: Value = _ABSENT,
         source: str | None = None,
     ) -> int:
@@ -148,12 +156,14 @@ class Builder:
             for row in rows:
                 if row.get("pid") is None:
                     row["pid"] = self.pid
-        calls = np.array(self._calls, CALL)
+        calls = np.frombuffer(self._calls, CALL).copy()
         owners = np.array(self._owners, np.int64)
         pids = np.array([pid for pid, _ in self._threads], np.int64)[owners]
         steps = _Steps(calls, pids)
         found = steps.at(calls["start_ns"], pids)
         calls["step"] = np.where(calls["step"] == NO_STEP, found, calls["step"])
+        calls["start_ns"] += self.origin_ns
+        calls["end_ns"] += self.origin_ns
         order = in_start_order(calls)
         order = order[np.argsort(owners[order], kind="stable")]
         calls, ids = calls[order], np.argsort(order).tolist()
@@ -173,6 +183,9 @@ class Builder:
             name: _placed(columns_of(rows), ids, steps)
             for name, rows in self._rows.items()
         }
+        for name, columns in part.tables.items():
+            for key in _TIMES & columns.keys() if name != "processes" else ():
+                columns[key] = np.array(columns[key], np.int64) + self.origin_ns
         part.processes = self._processes(part)
         return part
 
@@ -202,11 +215,11 @@ class Builder:
         if step is None or not 0 <= step < NO_STEP:
             step = NO_STEP
         thread = (self.pid if pid is None else pid, tid)
+        self._calls += _pack(kind, code, 0, label, start, end or 0, result, step)
         self._owners.append(self._threads.setdefault(thread, len(self._threads)))
-        self._calls.append((kind, code, 0, label, start, end or 0, result, step))
-        return len(self._calls) - 1
+        return len(self._owners) - 1
 
-    def _processes(self, part: Part) -> list[Process]:
+    def _processes(self, part: _BuiltPart) -> list[Process]:
         times: dict[int, list[int]] = {}
         for thread, found in zip(
             part.timeline.threads, part.timeline.surveys, strict=True
@@ -216,10 +229,12 @@ class Builder:
                 part.warnings.append(f"{self.file}: {text}" if self.file else text)
             if found.first_ns <= found.last_ns:
                 times.setdefault(thread.pid, []).extend([found.first_ns, found.last_ns])
-        for name, rows in self._rows.items():
-            keys = ["start_ns", "end_ns"] if "start_ns" in rows[0] else ["time_ns"]
-            for row in rows if name != "processes" and keys[0] in rows[0] else ():
-                times.setdefault(row["pid"], []).extend([row[key] for key in keys])
+        for name, columns in part.tables.items():
+            for key in _TIMES & columns.keys() if name != "processes" else ():
+                pids = np.array(columns["pid"])
+                for pid in set(columns["pid"]):
+                    some = columns[key][pids == pid]
+                    times.setdefault(pid, []).extend([int(some.min()), int(some.max())])
         given: dict[int, dict[str, Any]] = {}
         for row in self._rows.get("processes", ()):
             given.setdefault(row["pid"], {}).update(row)
@@ -227,8 +242,12 @@ class Builder:
         for pid in {**times, **given} or [self.pid]:
             own = times.get(pid, [0])
             file = None if self.file is None else str(self.file)
-            facts = {"pid": pid, "start_ns": min(own), "end_ns": max(own), "file": file}
-            processes.append(Process(**facts | given.get(pid, {})))
+            facts: dict[str, Any] = {
+                "start_ns": min(own),
+                "end_ns": max(own),
+                "file": file,
+            }
+            processes.append(Process(**facts | given.get(pid, {"pid": pid})))
         processes[0].lost += self._lost
         return processes
 
@@ -302,8 +321,8 @@ class _BuiltPart(Part):
 
     def config(self, label: int) -> Config | None:
         assert isinstance(self.timeline.labels, _BuiltLabels)
-        config: Config | None = self.timeline.labels.configs[label]
-        return config
+        config: Config | LazyConfig | None = self.timeline.labels.configs[label]
+        return config() if callable(config) else config
 
     def result(self, result: int) -> Value:
         return self.values[result]

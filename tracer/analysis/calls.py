@@ -27,12 +27,11 @@ def call_lines(trace: Trace, where: Filter) -> Iterator[str]:
     """Each line ends in a newline. They are ASCII, whatever the names hold."""
     threads: list[Iterator[tuple[int, str]]] = []
     for tables in trace.parts:
-        if where.has_rank(tables.part.rank):
-            timeline = tables.part.timeline
-            selection = Selection(where, timeline, CallType.Launch)
-            threads += [
-                _lines(tables, selection, t) for t in timeline.holding(CallType.Launch)
-            ]
+        timeline = tables.part.timeline
+        selection = Selection(where, timeline, CallType.Launch)
+        threads += [
+            _lines(tables, selection, t) for t in timeline.holding(CallType.Launch)
+        ]
     try:
         yield from map(itemgetter(1), heapq.merge(*threads, key=itemgetter(0)))
     finally:

@@ -24,12 +24,7 @@ class Filter:
     events: Sequence[str] = ()
     modules: Sequence[str] = ()
     steps: Sequence[int] = ()
-    ranks: Sequence[int] = ()
     outermost: bool = False
-
-    def has_rank(self, rank: int) -> bool:
-        """Whether a rank passes."""
-        return not self.ranks or rank in self.ranks
 
 
 class Selection:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..configs.distinct import Ignored, identity
 from ..configs.text import brief, format_config
 from .part_tables import PartTables
 from .timeline import Array, Coded, Frame
@@ -26,7 +27,7 @@ class Groups:
         self.fields = [key for key in keys if key in _OWN]
         self._numbers: dict[tuple[Any, ...], int] = {}
         self._values: list[tuple[Any, ...]] = []
-        # For each config's text, where one like it is.
+        # For each distinct config, where one like it is.
         self._examples: dict[str, tuple[PartTables, int]] = {}
 
     def within(self, tables: PartTables, wanted: Array) -> Callable[[Frame], Array]:
@@ -58,11 +59,10 @@ class Groups:
         values = dict(zip(self._shared + self.fields, self._values[group], strict=True))
         row = {key: values[key] for key in self._keys}
         if "config" in row:
-            row["text"] = row["config"]
-            if row["text"] is not None:
-                tables, label = self._examples[row["text"]]
-                config = tables.config(label)
-                row["config"] = config and brief(config)
+            example = self._examples.get(row["config"])
+            config = example[0].config(example[1]) if example else None
+            row["config"] = brief(config) if config else None
+            row["text"] = format_config(config) if config else None
         return row
 
     def sort_key(self, group: int) -> list[tuple[bool, Any]]:
@@ -97,12 +97,24 @@ class Groups:
                 values.append(
                     tables.part.timeline.labels.column(_LABELLED[key]).text(label)
                 )
-            elif config := tables.config(label):
-                values.append(format_config(config))
-                self._examples.setdefault(values[-1], (tables, label))
             else:
-                values.append(None)
+                values.append(self._identity(tables, label))
         return tuple(values)
+
+    def _identity(self, tables: PartTables, label: int) -> str | None:
+        config = tables.config(label)
+        if config is None:
+            return None
+        api = tables.part.apis.get(config.api, {})
+        ignored = None
+        if isinstance(api.get("ignore"), list) and api["ignore"]:
+            params = api.get("params") if isinstance(api.get("params"), list) else None
+            ignored = Ignored.of(
+                list(map(str, api["ignore"])), list(map(str, params or ()))
+            )
+        key = format_config(identity(config, ignored))
+        self._examples.setdefault(key, (tables, label))
+        return key
 
 
 def _own_value(key: str, number: int, names: Coded) -> str | int | None:

@@ -55,7 +55,10 @@ class PartTables:
             return self._calls(CALL_TABLES[table], schema)
         if table in ("configs", "results"):
             return self._definitions(table, schema)
-        return iter(self.table(table).select(schema.names).to_batches(BLOCK))
+        pieces: list[pa.RecordBatch] = (
+            self.table(table).select(schema.names).to_batches(BLOCK)
+        )
+        return iter(pieces)
 
     def count(self, table: str) -> int:
         """The number of a table's rows."""
@@ -162,7 +165,9 @@ class PartTables:
                 else:
                     configs = [self.config(label) for label in ids.tolist()]
                     for name in names:
-                        columns[name] = texts(c and shown[name](c) for c in configs)
+                        columns[name] = texts(
+                            shown[name](c) if c else None for c in configs
+                        )
             yield pa.record_batch(
                 [columns[name] for name in schema.names], schema=schema
             )

@@ -58,9 +58,8 @@ def summarize(
         raise TraceError(f'cannot sort by "{sort}"; choose from {", ".join(SORTS)}')
     summary = Summary(keys)
     tally = _Tally(keys, where, advance)
-    parts = [tables for tables in trace.parts if where.has_rank(tables.part.rank)]
     ranks: dict[int, list[PartTables]] = {}
-    for tables in parts:
+    for tables in trace.parts:
         ranks.setdefault(tables.part.rank, []).append(tables)
     for own in ranks.values():
         coverage = Coverage([tables.part for tables in own])
@@ -70,7 +69,7 @@ def summarize(
         summary.wall_ns += recorded
         summary.covered_ns += covered
     tally.finish(summary, sort, limit)
-    _add_device_time(summary, parts)
+    _add_device_time(summary, trace.parts)
     _add_notes(summary, tally, trace)
     return summary
 

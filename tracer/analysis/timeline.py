@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +36,7 @@ _RUN_FIELDS = ("step", "launches", "first_label", "first_ns", "last_label", "las
 _RUN = np.dtype([(name, "<i8") for name in _RUN_FIELDS])
 
 
+@cache
 def dtype_of(layout: records.Layout) -> np.dtype[Any]:
     """A record's fixed fields. Times and addresses are signed, as in the tables."""
     kinds = {"u64": "i64"}

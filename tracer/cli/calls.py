@@ -4,6 +4,7 @@ import sys
 
 from . import _filters
 from ._output import TraceArgument
+from ._selection import RankOption
 
 
 def command(
@@ -12,11 +13,11 @@ def command(
     event: _filters.Events = None,
     module: _filters.Modules = None,
     steps: _filters.Steps = None,
-    ranks: _filters.Ranks = None,
+    rank: RankOption = None,
     outermost: _filters.Outermost = False,
 ) -> None:
     """Print every launch as a line of JSON, in start order."""
     from ..analysis.calls import call_lines
 
-    opened = _filters.open_filtered(trace, api, event, module, steps, ranks, outermost)
+    opened = _filters.open_filtered(trace, api, event, module, steps, rank, outermost)
     sys.stdout.writelines(call_lines(*opened))

@@ -18,6 +18,7 @@ from ._output import (
     refuse_both,
     say,
 )
+from ._selection import RankOption
 
 if TYPE_CHECKING:
     from ..analysis import Trace
@@ -61,7 +62,7 @@ def command(
     event: _filters.Events = None,
     module: _filters.Modules = None,
     steps: _filters.Steps = None,
-    ranks: _filters.Ranks = None,
+    rank: RankOption = None,
     outermost: _filters.Outermost = False,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -71,7 +72,7 @@ def command(
 
     refuse_both(as_json, as_csv)
     opened, where = _filters.open_filtered(
-        trace, api, event, module, steps, ranks, outermost
+        trace, api, event, module, steps, rank, outermost
     )
     if limit is None and not as_json and not as_csv:
         limit = _TABLE_ROWS
@@ -108,7 +109,7 @@ def _use_steps(
         raise TraceError(
             f'steps cannot be sorted by "{sort}"; choose from {", ".join(_STEP_SORTS)}'
         )
-    rows = [row for row in step_times(trace) if where.has_rank(row["rank"])]
+    rows = step_times(trace)
     if chosen := set(where.steps):
         rows = [row for row in rows if row["step"] in chosen]
     if key := _STEP_SORTS[sort or "name"]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import TraceError
 from ..part import Part, Source
 from .chrome_dialects import ExportReader, KinetoReader, PaddleReader
 from .chrome_events import ChromeReader
-from .chrome_json import Document, collector_paused, pieces, read_events
+from .chrome_json import EventStream, collector_paused, pieces
 
 _HEAD = 4 << 20
 _OVERLAP = 1 << 12
@@ -72,8 +73,8 @@ def _sniff(file: Path) -> tuple[type[ChromeReader], int | None] | None:
     """The dialect and the rank of a file that is a Chrome trace."""
     rest = pieces(file)
     head = ""
-    for piece in rest:
-        head += piece
+    while more := "".join(islice(rest, 8)):
+        head += more
         if head.lstrip()[:1] not in "[{" or _EVENTS.search(head) or len(head) > _HEAD:
             break
     if head.lstrip()[:1] not in "[{" or not _EVENTS.search(head):
@@ -92,18 +93,14 @@ def _sniff(file: Path) -> tuple[type[ChromeReader], int | None] | None:
 
 def _read(dialect: type[ChromeReader], guessed: bool, source: Source) -> list[Part]:
     path = source.files[0]
+    stream = EventStream(path)
     with collector_paused():
-        document = read_events(path)
-        if not document.events:
-            raise TraceError(f"{path}: {document.problem or 'the trace has no events'}")
-        ranks = {source.rank: document}
+        ranks: Mapping[int, Iterable[Any]] = {source.rank: stream}
         if dialect is ExportReader:
-            if isinstance(document.header.get("otherData"), dict):
-                ranks = _by_rank(document) or ranks
-            else:
+            ranks = _by_rank(list(stream), source.rank)
+            if not isinstance(stream.header.get("otherData"), dict):
                 dialect = ChromeReader
-        parts = [dialect(path, own, rank).read() for rank, own in ranks.items()]
-        del document, ranks
+        parts = [dialect(path, stream, rank).read(own) for rank, own in ranks.items()]
     if guessed:
         parts[0].warnings.append(
             f"{path.parent}: the files name no ranks, so they are numbered in name order"
@@ -111,19 +108,18 @@ def _read(dialect: type[ChromeReader], guessed: bool, source: Source) -> list[Pa
     return parts
 
 
-def _by_rank(document: Document) -> dict[int, Document]:
+def _by_rank(events: list[Any], otherwise: int) -> dict[int, list[Any]]:
     """An export's events, by the rank in the name of their process."""
-    events = [
-        e for e in document.events if isinstance(e, dict) and type(e.get("pid")) is int
-    ]
     ranks = {}
     for event in events:
         match event:
-            case {"ph": "M", "name": "process_name", "args": {"rank": int(rank)}}:
-                ranks[event["pid"]] = rank % 2**31
-    found = {rank: document._replace(events=[]) for rank in sorted(ranks.values())}
-    if len(found) < 2:
-        return dict.fromkeys(found, document)
+            case {"name": "process_name", "pid": int(pid), "args": {"rank": int(rank)}}:
+                ranks[pid] = rank % 2**31
+    found: dict[int, list[Any]] = {
+        rank: [] for rank in sorted(ranks.values()) or [otherwise]
+    }
+    first = min(found)
     for event in events:
-        found[ranks.get(event["pid"], min(found))].events.append(event)
+        pid = event.get("pid") if isinstance(event, dict) else None
+        found[ranks.get(pid, first) if isinstance(pid, int) else first].append(event)
     return found

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import marshal
 import re
-from functools import cached_property
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ...configs.errors import ConfigError
 from ...configs.text import parse_config
 from ...configs.values import Config
+from ..part import Part
 from ..tables import STATUSES
 from .chrome_events import ChromeReader, Event, integer, nanoseconds, text
-from .chrome_json import Document
-from .kineto_inputs import config_of
+from .chrome_json import EventStream
+from .kineto_inputs import Inputs
 
 _LAUNCH_SUFFIX = " kernel launch"
 _NO_ARGS: Event = {}
@@ -79,9 +79,9 @@ class KinetoReader(_DeviceReader):
 
     format = "pytorch"
 
-    def __init__(self, path: Path, document: Document, rank: int) -> None:
-        super().__init__(path, document, rank)
-        self._configs: dict[bytes, Config] = {}
+    def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
+        super().__init__(path, stream, rank)
+        self._inputs = Inputs()
         self._events: dict[str, str | None] = {}
         self._reserved: dict[str, int] = {}
         self._peaks: dict[tuple[str, bool], int] = {}
@@ -103,12 +103,13 @@ class KinetoReader(_DeviceReader):
             )
         elif kind in ("cpu_op", "Operator") and not name.startswith("ProfilerStep#"):
             pid, tid = self.place(event)
-            config = self._config(name, args) if "Input type" in args else None
+            config = self._inputs.config(name, args) if "Input type" in args else None
             kind = self._event(name) or "Operator"
             self.builder.launch(
                 name, start, end, pid=pid, tid=tid, event=kind, config=config
             )
         elif kind in _DEVICE_EVENTS:
+            self._inputs.device = "unknown"
             facts = {"name": name, "event": _DEVICE_EVENTS[kind], "timer": "kineto"}
             size = integer(args.get("bytes"))
             self.stream_work("device_events", args, start, end, bytes=size, **facts)
@@ -137,32 +138,6 @@ class KinetoReader(_DeviceReader):
             )
             self._events[name] = next(kinds, None)
         return self._events[name]
-
-    @cached_property
-    def _device(self) -> str:
-        """A tensor's device is not recorded, so it is known only if there was no other."""
-        events = (event for event in self.document.events if isinstance(event, dict))
-        return (
-            "unknown"
-            if any(event.get("cat") == "kernel" for event in events)
-            else "cpu"
-        )
-
-    def _config(self, name: str, args: Event) -> Config | None:
-        inputs = (
-            args["Input type"],
-            args.get("Input Dims", ()),
-            args.get("Input Strides", ()),
-            args.get("Concrete Inputs", ()),
-        )
-        try:
-            # The quickest exact key for nested lists. Version 2 has no back references.
-            key = marshal.dumps((name, inputs), 2)
-            if key not in self._configs:
-                self._configs[key] = config_of(name, *inputs, self._device)
-        except (ValueError, TypeError, LookupError):
-            return None
-        return self._configs[key]
 
     def _sync(self, name: str, args: Event, start: int, end: int | None) -> None:
         self.stream_work(
@@ -222,6 +197,11 @@ class PaddleReader(_DeviceReader):
     format = "paddle"
     correlation_key = "correlation id"
 
+    def read(self, events: Iterable[Any]) -> Part:
+        events = list(events)
+        self._origin = self._find_origin(events)
+        return super().read(events)
+
     def time(self, event: Event) -> int:
         offset = self._offset(event)
         return super().time(event) if offset is None else self._origin + offset
@@ -233,18 +213,17 @@ class PaddleReader(_DeviceReader):
         except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
             return None
 
-    @cached_property
-    def _origin(self) -> int:
+    def _find_origin(self, events: list[Any]) -> int:
         """`ts` is cut to whole microseconds, which breaks nesting; `start_time` is not."""
         origins = [
             nanoseconds(event["ts"]) - offset
-            for event in self.document.events
+            for event in events
             if (offset := self._offset(event)) is not None
             and type(event.get("ts")) is int
             and abs(event["ts"]) < 2**51
         ]
-        typical = sorted(origins)[len(origins) // 2]
-        return max(origin for origin in origins if origin < typical + 1000)
+        typical = sorted(origins)[len(origins) // 2] if origins else 0
+        return max((origin for origin in origins if origin < typical + 1000), default=0)
 
     def slice(self, event: Event, start: int, end: int | None) -> None:
         kind, args = text(event.get("cat", "")), event.get("args") or _NO_ARGS
@@ -284,10 +263,10 @@ class PaddleReader(_DeviceReader):
 class ExportReader(_DeviceReader):
     """What `tracebind export` wrote. Results and the links of syncs are not in it."""
 
-    def __init__(self, path: Path, document: Document, rank: int) -> None:
-        super().__init__(path, document, rank)
+    def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
+        super().__init__(path, stream, rank)
         self._configs: dict[str, Config | None] = {}
-        notes = document.header["otherData"]
+        notes = stream.header["otherData"]
         warnings = notes.get("warnings")
         lost = max(0, integer(notes.get("lost")) or 0)
         for warning in warnings if isinstance(warnings, list) else ():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from ..arrays import signed, strict_json
 from ..builder import Builder
 from ..part import Part
 from ..units import counted
-from .chrome_json import Document
+from .chrome_json import EventStream
 
 Event: TypeAlias = dict[str, Any]
 
@@ -24,11 +24,12 @@ _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeErro
 
 def nanoseconds(microseconds: Any) -> int:
     """A time or a duration, which may be a number or text."""
-    if type(microseconds) is not int:
-        microseconds = Decimal(microseconds)
-    if not -_LATEST_US < microseconds < _LATEST_US:
+    if type(microseconds) is int and -_LATEST_US < microseconds < _LATEST_US:
+        return microseconds * 1000
+    exact = Decimal(microseconds)
+    if not -_LATEST_US < exact < _LATEST_US:
         raise ValueError("the time is out of range")
-    return round(microseconds * 1000)
+    return round(exact * 1000)
 
 
 def integer(value: Any) -> int | None:
@@ -53,10 +54,8 @@ class ChromeReader:
 
     format = "chrome"
 
-    def __init__(self, path: Path, document: Document, rank: int) -> None:
-        self.path, self.document, self.rank = path, document, rank
-        base = integer(document.header.get("baseTimeNanoseconds")) or 0
-        self.base_ns = base if abs(base) < 2**61 else 0
+    def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
+        self.path, self.stream = path, stream
         self.builder = Builder(rank, 0, self.format, path)
         self._places: dict[tuple[Any, Any], tuple[int, int]] = {}
         self._named: dict[str, int] = {}
@@ -64,8 +63,8 @@ class ChromeReader:
         self._process_names: dict[int, str] = {}
         self._thread_names: dict[tuple[int, int], str] = {}
 
-    def read(self) -> Part:
-        """The part that the document's events make."""
+    def read(self, events: Iterable[Any]) -> Part:
+        """The part that the stream's events, or some of them, make."""
         phases: dict[str, Callable[[Event], None]] = {
             "X": self._complete,
             "C": self._counter,
@@ -75,7 +74,7 @@ class ChromeReader:
             **dict.fromkeys("Ee", self._end),
         }
         malformed = 0
-        for event in self.document.events:
+        for event in events:
             try:
                 handle = phases.get(event.get("ph"))
                 if handle is not None:
@@ -87,16 +86,16 @@ class ChromeReader:
                 self.slice(event, self.time(event), None)
             except _MALFORMED:
                 malformed += 1
-        if self.document.problem:
-            self.builder.warn(f"{self.path}: {self.document.problem}")
+        if self.stream.problem:
+            self.builder.warn(f"{self.path}: {self.stream.problem}")
         if malformed:
-            events = counted(malformed, "malformed event")
-            self.builder.warn(f"{self.path}: left out {events}", malformed)
+            lost = counted(malformed, "malformed event")
+            self.builder.warn(f"{self.path}: left out {lost}", malformed)
         return self._finish()
 
     def time(self, event: Event) -> int:
-        """When an event starts."""
-        return self.base_ns + nanoseconds(event["ts"])
+        """When an event starts, from the file's base time."""
+        return nanoseconds(event["ts"])
 
     def place(self, event: Event) -> tuple[int, int]:
         """An event's process and thread. One that has only a name gets a negative id."""
@@ -195,8 +194,10 @@ class ChromeReader:
             self._thread_names[self.place(event)] = text(event["args"]["name"])
 
     def _finish(self) -> Part:
-        builder, header = self.builder, self.document.header
+        builder, header = self.builder, self.stream.header
         builder.info = header
+        base = integer(header.get("baseTimeNanoseconds")) or 0
+        builder.origin_ns = base if abs(base) < 2**61 else 0
         # Names are also given to the rows that a viewer draws for devices.
         threads = builder.threads()
         builder.pid = threads[0][0] if threads else 0
@@ -214,5 +215,5 @@ class ChromeReader:
                 host=host if isinstance(host, str) else None,
             )
         part = builder.build()
-        part.cut = self.document.cut
+        part.cut = self.stream.cut
         return part

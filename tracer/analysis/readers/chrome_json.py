@@ -10,20 +10,27 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import TraceError
 from ..units import counted, size
 
-_PIECE = 1 << 20
-_LARGEST = 4 << 30
+# Small enough that the events of a piece are still in the cache when they are used.
+_PIECE = 1 << 17
+_LARGEST = 16 << 30
 # Real traces shrink 10 to 40 times.
 _FREE_EXPANSION, _MOST_EXPANSION = 64 << 20, 200
 _MOST_DAMAGED = 100
+_LONGEST_VALUE = 32 << 20
 _GAP = re.compile(r"[\s,]*")
 _COLON = re.compile(r"\s*:\s*")
+_EVENTS = re.compile(r'\A\s*\[|"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = re.compile(r'\}\s*,\s*(?=\{\s*")')
+_LAST_EVENT = re.compile(r'.*\}(?=\s*,\s*\{\s*")', re.DOTALL)
+# Arrows are a third of a device trace, and say nothing that correlations do not.
+_ARROW = re.compile(r'\{\s*"ph": "[sf]", "id"[^{}]*\},')
 # Doubles cannot hold microseconds since 1970 to the nanosecond.
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
 _UNREADABLE = (ValueError, ArithmeticError, RecursionError)
@@ -35,7 +42,6 @@ class Document(NamedTuple):
     events: list[Any]
     header: dict[str, Any]
     problem: str | None = None
-    cut: bool = False
 
 
 @contextmanager
@@ -51,27 +57,10 @@ def collector_paused() -> Iterator[None]:
 
 
 def read_events(path: Path) -> Document:
-    """The events of a file, and its other keys. A cut file gives what is whole."""
-    faults: list[str] = []
-    text = "".join(pieces(path, faults)).lstrip()
+    """All the events of a file, and its other keys."""
+    stream = EventStream(path)
     with collector_paused():
-        try:
-            whole = _DECODER.decode(text)
-        except _UNREADABLE:
-            whole = _Salvage(text)
-    if isinstance(whole, _Salvage):
-        events, header, cut = whole.events, whole.header, whole.cut
-        if whole.damaged:
-            faults.append(f"left out {counted(whole.damaged, 'damaged event')}")
-        if cut:
-            kept = counted(len(events), "whole event")
-            faults = [f"it is cut or damaged after {kept}; the rest is lost"]
-    else:
-        header, cut = whole if isinstance(whole, dict) else {}, False
-        events = header.pop("traceEvents", whole)
-    if not isinstance(events, list):
-        raise TraceError(f"{path}: this JSON has no list of trace events")
-    return Document(events, header, "; ".join(faults) or None, cut)
+        return Document(list(stream), stream.header, stream.problem)
 
 
 def pieces(path: Path, faults: list[str] | None = None) -> Iterator[str]:
@@ -98,7 +87,7 @@ def pieces(path: Path, faults: list[str] | None = None) -> Iterator[str]:
 
 def _inflated(file: BinaryIO, faults: list[str]) -> Iterator[bytes]:
     """Unlike `gzip`, gives all that comes before a cut."""
-    data = file.read(_PIECE >> 4)
+    data = file.read(_PIECE >> 2)
     while data.strip(b"\0"):
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
         while not inflater.eof:
@@ -110,30 +99,107 @@ def _inflated(file: BinaryIO, faults: list[str]) -> Iterator[bytes]:
                 )
                 return
             yield chunk
-            data = inflater.unconsumed_tail or file.read(_PIECE >> 4)
+            data = inflater.unconsumed_tail or file.read(_PIECE >> 2)
             if not data and not chunk and not inflater.eof:
                 faults.append("its gzip data is cut")
                 return
         data = inflater.unused_data + (b"" if inflater.unconsumed_tail else data)
 
 
-class _Salvage:
-    """Reads a file that is not valid JSON one event at a time."""
+class EventStream:
+    """A file's events, parsed a piece at a time. A cut file gives those that are whole.
 
-    def __init__(self, text: str) -> None:
-        self.events: list[Any] = []
+    `header` gains the keys that follow the events, and `problem` is known, at the end.
+    """
+
+    def __init__(self, path: Path) -> None:
         self.header: dict[str, Any] = {}
-        self.damaged = 0
-        self.cut = True
-        self._text, self._at = text, 1
-        if text.startswith("["):
-            self._read_events()
-            return
-        self._read_keys()
-        if start := re.compile(r'"traceEvents"\s*:\s*\[').search(text, self._at):
-            self._at = start.end()
-            self._read_events()
-            self._read_keys()
+        self.problem: str | None = None
+        self.cut = False
+        self._faults: list[str] = []
+        self._damaged = 0
+        self._pieces = pieces(path, self._faults)
+        self._text, self._at = "", 0
+        while not (start := _EVENTS.search(self._text)):
+            if not self._read_more():
+                raise TraceError(f"{path}: this JSON has no list of trace events")
+        self._at = self._text.find("{") + 1
+        if "traceEvents" in start[0]:
+            self._read_keys(start.start())
+        self._at = start.end()
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self._batches())
+
+    def _batches(self) -> Iterator[list[Any]]:
+        more = True
+        while more:
+            more = self._read_more()
+            events = self._all_at_once() if more else None
+            ended = False
+            if events is None:
+                events = []
+                ended = self._one_by_one(events, more)
+            yield events
+            if ended:
+                break
+        self.cut = self._skip(_GAP) != "]"
+        if self.cut:
+            self._faults[:] = [
+                "it is cut or damaged; the events after that point are lost"
+            ]
+        else:
+            self._at += 1
+            self._read_more(_LONGEST_VALUE)
+            self._read_keys(len(self._text))
+            if not self.header.keys() and self._skip(_GAP) not in ("", "}"):
+                self._faults.append("what follows its list of events was not read")
+        if self._damaged:
+            self._faults.append(f"left out {counted(self._damaged, 'damaged event')}")
+        self.problem = "; ".join(self._faults) or None
+
+    def _read_more(self, least: int = 1) -> bool:
+        """Drop the text that was used and add more, doubling what a long value needs."""
+        kept = self._text[self._at :]
+        if len(kept) > _LONGEST_VALUE:
+            return False
+        added, length = [], 0
+        while (
+            length < max(least, len(kept))
+            and (piece := next(self._pieces, None)) is not None
+        ):
+            added.append(piece)
+            length += len(piece)
+        self._text, self._at = "".join([kept, *added]), 0
+        return length > 0
+
+    def _all_at_once(self) -> list[Any] | None:
+        self._skip(_GAP)
+        if not (last := _LAST_EVENT.match(self._text, self._at)):
+            return None
+        try:
+            events: list[Any] = _DECODER.decode(f"[{_ARROW.sub('', last[0])}]")
+        except _UNREADABLE:
+            return None
+        self._at = last.end()
+        return events
+
+    def _one_by_one(self, events: list[Any], more: bool) -> bool:
+        """Read as far as the text goes, and say whether the events have ended."""
+        while (letter := self._skip(_GAP)) not in ("]", ""):
+            try:
+                if letter != "{":
+                    raise ValueError("an event is an object")
+                events.append(self._value())
+            except _UNREADABLE as error:
+                following = _NEXT_EVENT.search(self._text, self._at)
+                if following is None or (more and _is_unfinished(error)):
+                    return False
+                if self._damaged == _MOST_DAMAGED:
+                    return True
+                self._damaged += 1
+                self._at = following.end()
+        return letter == "]"
 
     def _skip(self, pattern: re.Pattern[str]) -> str:
         if match := pattern.match(self._text, self._at):
@@ -144,28 +210,20 @@ class _Salvage:
         value, self._at = _DECODER.raw_decode(self._text, self._at)
         return value
 
-    def _read_keys(self) -> None:
-        while self._skip(_GAP) == '"':
-            if self._text.startswith('"traceEvents"', self._at):
-                return
+    def _read_keys(self, end: int) -> None:
+        while self._skip(_GAP) == '"' and self._at < end:
             try:
                 key = self._value()
                 self._skip(_COLON)
                 self.header[key] = self._value()
             except _UNREADABLE:
+                self._faults.append(
+                    "some of the keys beside its events are cut or damaged"
+                )
                 return
 
-    def _read_events(self) -> None:
-        while (letter := self._skip(_GAP)) not in ("]", ""):
-            try:
-                if letter != "{":
-                    raise ValueError("an event is an object")
-                self.events.append(self._value())
-            except _UNREADABLE:
-                following = _NEXT_EVENT.search(self._text, self._at)
-                if following is None or self.damaged == _MOST_DAMAGED:
-                    return
-                self.damaged += 1
-                self._at = following.end()
-        self.cut = not letter
-        self._at += 1
+
+def _is_unfinished(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated") or len(error.doc) - error.pos < 16
+    )

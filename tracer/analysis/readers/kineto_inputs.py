@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import marshal
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from ...configs.values import Config, Opaque, Tensor, Value
+from ..builder import LazyConfig
 
 UNKNOWN_DTYPE = "unknown"
 _DTYPES = {
@@ -32,20 +35,42 @@ _OTHER_DTYPE = re.compile(r"c10::(\w+)")
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
-def config_of(
-    api: str,
-    types: Sequence[Any],
-    dims: Sequence[Any],
-    strides: Sequence[Any],
-    texts: Sequence[Any],
-    device: str,
-) -> Config:
-    """The profiler writes None, a string and a device alike, so all three become None."""
-    inputs = zip_longest(types, dims, strides, texts)
-    return Config(api, tuple(_value(*facts, device) for facts in inputs))
+class Inputs:
+    """The configs of one file's operators, each made when it is first asked for."""
+
+    def __init__(self) -> None:
+        # A tensor's device is not recorded, so it is known only if there was no other.
+        self.device = "cpu"
+        self._configs: dict[bytes, LazyConfig] = {}
+
+    def config(self, api: str, args: Mapping[str, Any]) -> LazyConfig | None:
+        """The same object for operators with the same inputs."""
+        inputs = (
+            args["Input type"],
+            args.get("Input Dims", ()),
+            args.get("Input Strides", ()),
+            args.get("Concrete Inputs", ()),
+        )
+        try:
+            # The quickest exact key for nested lists. Version 2 has no back references.
+            key = marshal.dumps((api, inputs), 2)
+        except ValueError:
+            return None
+        config = self._configs.get(key)
+        if config is None:
+            config = self._configs[key] = partial(self._made, api, inputs)
+        return config
+
+    def _made(self, api: str, inputs: tuple[Any, ...]) -> Config | None:
+        """The profiler writes None, a string and a device alike, so all become None."""
+        try:
+            values = [_value(self.device, *facts) for facts in zip_longest(*inputs)]
+        except (TypeError, LookupError):
+            return None
+        return Config(api, tuple(values))
 
 
-def _value(kind: Any, dims: Any, strides: Any, text: Any, device: str) -> Value:
+def _value(device: str, kind: Any, dims: Any, strides: Any, text: Any) -> Value:
     if not kind:
         return None
     if kind in ("Scalar", "ScalarList"):

@@ -31,11 +31,12 @@ class Index:
         self.first = 1
 
     def add(self, found: Records) -> None:
-        fixed, offsets, lengths = found.of(self._layout)
-        self._found.append((fixed, offsets + found.offset, lengths.astype(np.uint32)))
+        fixed, rows = found.of(self._layout)
+        lengths = (found.lengths[rows] - self._layout.size).astype(np.uint32)
+        self._found.append((fixed, found.places[rows] + self._layout.size, lengths))
 
     def finish(self) -> None:
-        self.add(Records(b"", 0, np.empty((0, 3), np.int64)))
+        self.add(Records.joined([]))
         columns = [np.concatenate(column) for column in zip(*self._found, strict=True)]
         self._found.clear()
         ids = columns[0]["id"].astype(np.int64)

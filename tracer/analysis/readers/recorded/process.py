@@ -15,13 +15,17 @@ from ....generated import records
 from ....generated.events import TracerEventType, tracer_event_type_to_string
 from ....generated.records import CallStatus, CallType, FileState, Layout, LossReason
 from ...part import Part, Process, Stack
-from ...timeline import CALL, Array, Thread, Timeline, dtype_of
+from ...timeline import CALL, LATEST, Array, Thread, Timeline, dtype_of
 from ...units import counted
 from .calls import ThreadCalls
 from .definitions import Definitions, FileDefinitions
 from .events import TABLES, text_of
 from .segment import Header, Segment
 
+_TIMED = (
+    *(records.WINDOW, records.INSTANT, records.COUNTER),
+    *(records.MEMORY, records.DEVICE, records.SYNC),
+)
 _READ_AT_ONCE = (records.WINDOW, records.NOTICE, records.MERGED_LAUNCH)
 # A framework's profiler reports its scopes in the same records as its launches.
 _SCOPES = [
@@ -54,6 +58,7 @@ class RecordedProcess(Part):
             for tid, extents in file.segment.threads.items():
                 threads[tid].add(file, extents, self._live)
         self._types: set[int] = set()
+        self._times: list[int] = []
         early = self._read_definitions(files)
         merged, names = _merged_launches(*early[records.MERGED_LAUNCH])
         self._labels = Definitions(files, names)
@@ -100,13 +105,20 @@ class RecordedProcess(Part):
             if file.segment.live:
                 file.segment.find_records()
             for found in file.segment.records():
-                types = set(np.flatnonzero(np.bincount(found.rows[:, 0])).tolist())
+                types = set(np.flatnonzero(np.bincount(found.types)).tolist())
                 self._types |= types
                 file.add(found, types)
+                for layout in (layout for layout in _TIMED if layout.id in types):
+                    self._note_times(found.of(layout)[0])
                 for layout, kept in early.items():
                     if layout.id in types:
                         kept.append(found.with_tails(layout))
         return {layout: _joined(layout, kept) for layout, kept in early.items()}
+
+    def _note_times(self, fixed: Array) -> None:
+        for field in {"time_ns", "start_ns", "end_ns"} & set(fixed.dtype.names or ()):
+            times = fixed[field][(fixed[field] > 0) & (fixed[field] < LATEST)]
+            self._times += [int(times.min()), int(times.max())] if len(times) else []
 
     def _threads(self, calls: Mapping[int, ThreadCalls]) -> list[Thread]:
         threads, first_id = [], 0
@@ -121,11 +133,25 @@ class RecordedProcess(Part):
             return Process(self._pid, 0, 0, state="dead", file=file)
         oldest, newest = headers[0], headers[-1]
         surveys = self.timeline.surveys
-        start = oldest.monotonic_ns
-        if not newest.overwritten:
-            start = min([start, *(found.first_ns for found in surveys)])
-        times = [start, newest.end_ns, *(found.last_ns for found in surveys)]
-        end = max([*times, *switches["time_ns"].clip(max=2**62).tolist()])
+        times = [*self._times, *filter(None, [newest.end_ns])]
+        for found in surveys:
+            times += [found.first_ns, found.last_ns] * (found.first_ns <= found.last_ns)
+        if not newest.overwritten or not times:
+            times.append(oldest.monotonic_ns)
+        start, end = min(times), max(times)
+        windows = _windows(switches, start, end)
+        if newest.overwritten:
+            # A span that is still open began long before the launches that were kept.
+            runs = [run for found in surveys for run in found.runs]
+            firsts = [
+                time
+                for run in runs
+                for time in run["first_ns"][run["launches"] > 0][:1]
+            ]
+            kept = int(min(firsts, default=start))
+            windows = [
+                (max(a, kept), b) for a, b in windows or [(start, end)] if b >= kept
+            ]
         closed = newest.state == FileState.Closed
         facts = self._segments[-1].description
         parent, host = facts.get("parent_pid"), facts.get("host")
@@ -133,7 +159,7 @@ class RecordedProcess(Part):
             self._pid,
             start,
             end,
-            _windows(switches, start, end),
+            windows,
             parent_pid=(
                 parent if isinstance(parent, int) and 0 < parent < 2**32 else None
             ),

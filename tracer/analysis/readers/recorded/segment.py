@@ -6,7 +6,7 @@ import fcntl
 import json
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -25,6 +25,7 @@ _START_OFFSET = records.CHUNK.size + dict(CALL.fields or {})["start_ns"][1]
 _LARGEST_DESCRIPTION = 1 << 20
 # More than the longest record, so that each window of a shared chunk holds a whole one.
 _WINDOW = 17 << 20
+_BATCH = 1 << 20
 
 
 class Header(NamedTuple):
@@ -56,26 +57,40 @@ class Extent(NamedTuple):
 
 
 class Records(NamedTuple):
-    """Some shared records: each row of `index` is a type, an offset and a length."""
+    """Some shared records: their types, lengths, and offsets in `data` and in the file."""
 
     data: bytes
-    offset: int
-    rows: Array
+    types: Array
+    lengths: Array
+    offsets: Array
+    places: Array
 
-    def of(self, layout: Layout) -> tuple[Array, Array, Array]:
-        """The fixed fields of one kind of record, and its tails' offsets and lengths."""
-        kinds, offsets, lengths = self.rows.T
-        chosen = (kinds == layout.id) & (lengths >= layout.size)
-        places = max(0, len(self.data) - layout.size + 1)
-        anywhere: Array = np.ndarray(places, f"V{layout.size}", self.data, strides=(1,))
-        fixed = anywhere[offsets[chosen]].view(dtype_of(layout))
-        return fixed, offsets[chosen] + layout.size, lengths[chosen] - layout.size
+    @classmethod
+    def joined(cls, chunks: Sequence[tuple[int, bytes, bytes]]) -> Records:
+        """From each chunk's offset, its bytes and the rows that `_scan.records` gave."""
+        rows = np.frombuffer(b"".join(found for _, _, found in chunks), np.int64)
+        types, offsets, lengths = rows.reshape(-1, 3).T
+        sizes = [(place, len(data), len(found) // 24) for place, data, found in chunks]
+        places, widths, counts = np.array(sizes, np.int64).reshape(-1, 3).T
+        starts = np.repeat(np.cumsum(widths) - widths, counts)
+        data = b"".join(data for _, data, _ in chunks)
+        return cls(
+            data, types, lengths, offsets + starts, offsets + np.repeat(places, counts)
+        )
+
+    def of(self, layout: Layout) -> tuple[Array, Array]:
+        """The fixed fields of one kind of record, and which records those are."""
+        rows = np.flatnonzero((self.types == layout.id) & (self.lengths >= layout.size))
+        count = max(0, len(self.data) - layout.size + 1)
+        anywhere: Array = np.ndarray(count, f"V{layout.size}", self.data, strides=(1,))
+        return anywhere[self.offsets[rows]].view(dtype_of(layout)), rows
 
     def with_tails(self, layout: Layout) -> tuple[Array, list[bytes]]:
         """The fixed fields of one kind of record, and its tails."""
-        fixed, offsets, lengths = self.of(layout)
-        bounds = zip(offsets.tolist(), (offsets + lengths).tolist(), strict=True)
-        return fixed, [self.data[start:end] for start, end in bounds]
+        fixed, rows = self.of(layout)
+        starts = self.offsets[rows]
+        bounds = (starts + layout.size).tolist(), (starts + self.lengths[rows]).tolist()
+        return fixed, [self.data[start:end] for start, end in zip(*bounds, strict=True)]
 
 
 def read_header(path: Path, descriptor: int) -> Header | None:
@@ -155,21 +170,34 @@ class Segment:
 
     def records(self) -> Iterator[Records]:
         """The shared records. Later passes give what the first one gave."""
-        for index, (offset, end) in enumerate(self._shared):
-            start = offset
-            while offset < end:
-                data = self.read(offset, min(end - offset, _WINDOW))
-                rows, used, whole = _scan.records(data)
-                yield Records(
-                    data, offset, np.frombuffer(rows, np.int64).reshape(-1, 3)
-                )
-                more = offset + len(data) < end and (used >= len(data) or not whole)
-                offset += used
-                if not more or not used:
-                    if not self.live and not self.cut and data[used:].strip(b"\0"):
-                        self._note_unread(whole, offset)
-                    break
-            self._shared[index] = (start, min(offset, end))
+        chunks: list[tuple[int, bytes, bytes]] = []
+        size = 0
+        with self.opened() as descriptor:
+            for index in range(len(self._shared)):
+                for chunk in self._windows(descriptor, index):
+                    chunks.append(chunk)
+                    size += len(chunk[1])
+                    if size > _BATCH:
+                        yield Records.joined(chunks)
+                        chunks, size = [], 0
+        yield Records.joined(chunks)
+
+    def _windows(
+        self, descriptor: int, index: int
+    ) -> Iterator[tuple[int, bytes, bytes]]:
+        start, end = self._shared[index]
+        offset = start
+        while offset < end:
+            data = os.pread(descriptor, min(end - offset, _WINDOW), offset)
+            rows, used, whole = _scan.records(data)
+            yield offset, data, rows
+            more = offset + len(data) < end and (used >= len(data) or not whole)
+            offset += used
+            if not more or not used:
+                if not self.live and not self.cut and data[used:].strip(b"\0"):
+                    self._note_unread(whole, offset)
+                break
+        self._shared[index] = (start, min(offset, end))
 
     def _note_unread(self, whole: int, offset: int) -> None:
         # A killed process may leave a record whose type it had not yet stored.
