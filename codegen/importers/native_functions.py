@@ -42,8 +42,9 @@ def read(document: Node, faults: Faults) -> Iterator[Op | Skipped]:
 def _check_generated(entry: Node) -> None:
     """PyTorch ignores `autogen` on an op that has no kernel, unless it is a core op."""
     dispatch, tags = field(entry, "dispatch"), field(entry, "tags")
-    keys = [k.text for k, _ in dispatch.pairs] if isinstance(dispatch, Mapping) else []
-    is_composite = not keys or any("CompositeImplicitAutograd" in k for k in keys)
+    pairs = dispatch.pairs if isinstance(dispatch, Mapping) else ()
+    keys = [name.strip() for key, _ in pairs for name in key.text.split(",")]
+    is_composite = not keys or "CompositeImplicitAutograd" in keys
     listed = tags.items if isinstance(tags, Sequence) else (tags,)
     is_core = any(isinstance(tag, Scalar) and tag.text == "core" for tag in listed)
     if is_composite and not is_core and field(entry, "structured_delegate") is None:

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..errors import quoted
+from ..expressions import ExpressionError
 from ..nodes import unreserved
+from ..signatures import parse_signature
 
 MAX_DEFINITION = 20_000
 MAX_NESTING = 16
@@ -48,6 +50,10 @@ class Op:
             if unreserved(parameter.name) in spellings:
                 raise DefinitionError(f"two arguments are named {parameter.name}")
             spellings.add(unreserved(parameter.name))
+        try:
+            parse_signature(self.signature)
+        except ExpressionError as error:
+            raise DefinitionError(f"it has no Python signature: {error}") from None
 
     @property
     def writes(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from ..errors import SpecError
 from ..loader import read_text
 
 _MAX_DEPTH = 32
-# Star imports of modules that have no file can make new names to try without end.
+# Aliases such as `a = a.b` can make new names to try without end.
 _MAX_STEPS = 200
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -59,8 +59,11 @@ class _Search:
     def __init__(self) -> None:
         self._seen: set[tuple[_Scope, tuple[str, ...]]] = set()
 
-    def dotted(self, parts: list[str], depth: int = 0) -> list[_Function]:
-        for cut in range(len(parts) - 1, 0, -1):
+    def dotted(
+        self, parts: list[str], known: int = 1, depth: int = 0
+    ) -> list[_Function]:
+        """At least the first `known` parts name a module."""
+        for cut in range(min(len(parts) - 1, _MAX_DEPTH), known - 1, -1):
             if scope := _module(".".join(parts[:cut]), tuple(sys.path)):
                 return self._within(scope, parts[cut:], depth + 1)
         return []
@@ -86,7 +89,8 @@ class _Search:
         others: list[ast.expr] = []
         if isinstance(statement, ast.ImportFrom | ast.Import):
             if origin := _imported(scope, statement, first):
-                return self.dotted([*origin.split("."), *rest], depth)
+                known = max(1, origin.count("."))
+                return self.dotted([*origin.split("."), *rest], known, depth)
         elif isinstance(statement, ast.Assign):
             others = [statement.value]
         elif isinstance(statement, ast.ClassDef) and rest:

@@ -154,7 +154,9 @@ def _default(tokens: Tokens) -> Default:
     if tokens.peek() in _CONSTANTS:
         return _CONSTANTS[tokens.take()]
     if tokens.at_name() and tokens.peek() not in ("inf", "nan"):
-        return Symbol(tokens.take())
+        # A device prints with no quotes, as in `cuda:0`.
+        name = tokens.take()
+        return Symbol(f"{name}:{tokens.take()}" if tokens.accept(":") else name)
     sign = -1 if tokens.accept("-") else 1
     token = tokens.peek()
     try:

@@ -119,7 +119,9 @@ def _spelt(value: Default, kind: Type) -> str:
         return "None"
     if kind.name == "?":
         return _spelt(value, kind.items[0])
-    if kind.name == "[]" and kind.size and not isinstance(value, tuple):
+    if kind.name == "[]" and not isinstance(value, tuple):
+        if not kind.size or kind.items[0].items:
+            raise DefinitionError("the default of a list is not a list")
         value = (value,) * kind.size
     if isinstance(value, tuple):
         item = kind.items[0] if kind.name == "[]" else kind

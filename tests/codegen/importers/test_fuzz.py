@@ -1,0 +1,109 @@
+"""Damaged op definitions give an op, a skip or a `SpecError`, and nothing else."""
+
+import ast
+import json
+import random
+import re
+
+import pytest
+
+from tracebind.codegen.errors import Faults, SpecError
+from tracebind.codegen.importers import mindspore_ops, native_functions, paddle_ops
+from tracebind.codegen.importers.ops import Op
+from tracebind.codegen.importers.paddle_headers import read_headers
+from tracebind.codegen.loader import parse_yaml
+from tracebind.codegen.signatures import parse_signature
+
+ROUNDS = 1000
+PIECES = [
+    *"()[]{}<>,.=*?!-+/\\\"' \n\0é²٣",
+    *("->", "::", "<<", "...", "0", "64", "1e999", "9" * 30, "nan", "from", "None"),
+    *("Tensor", "Dict", "Union", "Union()", "[2]", "__import__('os')", "__debug__"),
+]
+TORCH = {
+    "func": "ns::f_.x(Tensor(a!) self, int[2] k=1, str s='a\\n', Dict(str, (int, float)) d, "
+    "*, ScalarType? dtype=long, float[]? e=[1e-05, -inf]) -> (Tensor(a!) y, Tensor[])",
+    "autogen": "f.x, f.x_out",
+    "dispatch": {"CPU": "f"},
+    "tags": ["core"],
+}
+PADDLE = {
+    "op": "f",
+    "args": '(Tensor x, Scalar(int) a = (2 << 12) - 1, float[] b = {1.0f/3}, str c = "s",'
+    " DataType d = DataType::INT64, Place e = CPUPlace())",
+    "output": "Tensor(out), Tensor[](more){x.size()}",
+    "inplace": "(x -> out)",
+    "optional": "x",
+    "intermediate": "more",
+    "kernel": {"func": "f"},
+}
+MINDSPORE = {
+    "f": {
+        "args": {
+            "a": {"dtype": "tuple[int]", "default": "(1, -2.5)", "type_cast": "int"},
+            "b": {"dtype": "int", "default": "'s'", "arg_handler": "str_to_enum"},
+        },
+        "returns": {"out": {"dtype": "tensor", "inplace": "a"}},
+        "function": {"name": "g"},
+    }
+}
+
+
+def damaged(value, rng):
+    """`value` with one part edited, or replaced by something of another shape."""
+    if rng.random() < 0.03:
+        return rng.choice([None, [], {}, 3, "", [value], {"x": value}])
+    if isinstance(value, dict):
+        key = rng.choice([*value, *(k for k in value if k in ("func", "args"))] or [""])
+        return {**value, key: damaged(value.get(key), rng)}
+    tokens = re.findall(r"\w+|\W", str(value))
+    for _ in range(rng.randint(1, 2)):
+        start = rng.randrange(len(tokens) + 1)
+        piece = rng.choice(PIECES + tokens)
+        tokens[start : start + rng.randrange(3)] = [piece] * rng.choice([0, 1, 1, 40])
+    return "".join(tokens)
+
+
+@pytest.mark.parametrize("format", ["native_functions", "paddle_ops", "mindspore"])
+def test_damaged_definitions(format, tmp_path):
+    (tmp_path / "api.h").write_text(
+        "".join(
+            f"PADDLE_API Tensor {name}(Tensor& x, const Scalar& a, const std::vector<"
+            "float>& b, const std::string& c, DataType d, const Place& e);\n"
+            for name in ("f", "f_")
+        )
+    )
+    paddle = paddle_ops.Installed({"f", "f_"}, read_headers(tmp_path))
+    read, seed = {
+        "native_functions": (native_functions.read, TORCH),
+        "paddle_ops": (lambda *given: paddle_ops.read(*given, paddle), PADDLE),
+        "mindspore": (mindspore_ops.read, MINDSPORE),
+    }[format]
+    rng = random.Random(format)
+    imported = skipped = 0
+    for _ in range(ROUNDS):
+        entry = damaged(seed, rng)
+        text = json.dumps(entry if format == "mindspore" else [entry])
+        faults = Faults()
+        try:
+            found = list(read(parse_yaml(text, "ops.yaml", faults), faults))
+        except SpecError:
+            continue
+        for op in found:
+            if isinstance(op, Op):
+                imported += 1
+                assert_inert(op)
+            else:
+                skipped += 1
+                assert op.reason
+    assert imported > 100
+    assert skipped > 100
+
+
+def assert_inert(op):
+    assert all(part.isidentifier() for part in (op.name, *op.target.split(".")))
+    assert len(parse_signature(op.signature).parameters) == len(op.parameters)
+    for parameter in op.parameters:
+        for node in ast.walk(ast.parse(parameter.default or "0")):
+            if isinstance(node, ast.Call):
+                assert ast.unparse(node.func).endswith(("float", "complex", "Place"))
