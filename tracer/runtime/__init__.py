@@ -1,1 +1,5 @@
 """Kernels, spans, the trace writer, device timers and stream executors."""
+
+from .bridge import connect
+
+connect()

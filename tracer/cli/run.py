@@ -1,0 +1,116 @@
+"""`tracebind run`."""
+
+from __future__ import annotations
+
+import errno
+import importlib.util
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+# What follows the script is the script's own.
+SETTINGS = {"allow_interspersed_args": False}
+
+
+def command(
+    program: Annotated[list[str], typer.Argument(metavar="SCRIPT [ARGUMENTS]...")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="TRACE", help="The trace's folder."),
+    ] = Path("tracebind_trace"),
+    module: Annotated[
+        bool, typer.Option("-m", help="SCRIPT is a module, as for `python -m`.")
+    ] = False,
+    capture: Annotated[
+        str | None,
+        typer.Option(metavar="torch|paddle", help="Record a whole framework."),
+    ] = None,
+    args: Annotated[bool, typer.Option(help="Record arguments and results.")] = True,
+    stack: Annotated[
+        bool, typer.Option("--stack", help="Record source lines.")
+    ] = False,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Record memory events.")
+    ] = False,
+    addresses: Annotated[
+        bool, typer.Option("--addresses", help="Record each launch's buffers.")
+    ] = False,
+    ranges: Annotated[
+        bool, typer.Option("--ranges", help="Record the range of integer tensors.")
+    ] = False,
+    save_values: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Save the tensors passed to these APIs."),
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="The device timer to use.")] = None,
+    sample_rate: Annotated[
+        float, typer.Option(help="The share of launches to keep.")
+    ] = 1,
+    limit: Annotated[
+        float | None,
+        typer.Option(metavar="MIB", help="Most to write for each process."),
+    ] = None,
+    flight_recorder: Annotated[
+        bool, typer.Option("--flight-recorder", help="Keep the newest launches.")
+    ] = False,
+) -> None:
+    """Run a Python script or module, and record it. The exit code is the program's."""
+    from ..profiler import start_for_program
+    from ..runtime.records import warn
+
+    name = program[0]
+    sys.argv = list(program)
+    _set_import_path(name, module)
+    try:
+        profiler = start_for_program(
+            output,
+            capture=capture,
+            record_args=args,
+            with_stack=stack,
+            profile_memory=memory,
+            record_addresses=addresses,
+            record_ranges=ranges,
+            save_values=save_values or (),
+            device=device,
+            sample_rate=sample_rate,
+            timeline_limit=limit,
+            flight_recorder=flight_recorder,
+        )
+    except (ValueError, ImportError) as error:
+        raise UsageError(f"tracebind run: {error}") from None
+    # The recording stops at exit, after the program's threads and exit handlers.
+    warn(f"recording into {profiler.output_path}")
+    _execute(name, module)
+
+
+class UsageError(ValueError):
+    """A program or an option that cannot be used."""
+
+
+def _set_import_path(name: str, module: bool) -> None:
+    sys.path[0] = os.getcwd() if module else os.path.dirname(os.path.realpath(name))
+    if not module and not os.path.exists(name):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    # Only the first part is looked for, since finding the rest would run its code.
+    first = name.partition(".")[0]
+    if module and not (first and importlib.util.find_spec(first)):
+        raise UsageError(f"tracebind run: no module named {name}")
+
+
+def _execute(name: str, module: bool) -> None:
+    """An error ends the program as it would under `python`, not as bad input."""
+    try:
+        if module:
+            runpy.run_module(name, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(name), run_name="__main__")
+    except (Exception, KeyboardInterrupt) as error:
+        trail = error.__traceback__
+        while trail and trail.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            trail = trail.tb_next
+        sys.excepthook(type(error), error.with_traceback(trail), trail)
+        sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)

@@ -1,0 +1,138 @@
+"""The Python side of `Kernel`: all that happens once, or off the hot path."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from importlib import import_module
+from types import TracebackType
+from typing import Any
+
+from ..generated.events import TracerEventType
+from . import _core
+from .api import Api
+
+_UFUNC_METHODS = frozenset({"reduce", "accumulate", "reduceat", "outer", "at"})
+
+
+def connect() -> None:
+    """Give the C core its callbacks."""
+    _core.connect(
+        classify=_classify,
+        declare=_declare,
+        resolve=_resolve,
+        attribute=_attribute,
+        reduce=_reduce,
+        decorate=_decorate,
+        absorb=_absorb,
+        span_event=TracerEventType.PythonUserDefined,
+        package=os.path.dirname(os.path.dirname(__file__)) + os.sep,
+        call=_call,
+    )
+
+
+def _call(self: _core.Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    # Compilers that read bytecode find this as `Kernel.__call__`, and so see through to
+    # the target. Ordinary calls never come here.
+    return self.__wrapped__(*args, **kwargs)
+
+
+def _declare(
+    target: str,
+    event: IntEnum = TracerEventType.DygraphKernelLaunch,
+    params: tuple[str, ...] | None = None,
+    *,
+    name: str | None = None,
+    level: int = 0,
+    device: str | None = None,
+    writes: tuple[str, ...] = (),
+    workspace: tuple[str, ...] = (),
+    ignore: tuple[str, ...] = (),
+    ranges: Mapping[str, tuple[int | str, int | str]] | None = None,
+    function: object = None,
+) -> Api:
+    name = name or target.rpartition(".")[2]
+    return Api(
+        target, event, params, name, level, device, writes, workspace, ignore, ranges
+    )
+
+
+def _resolve(target: str) -> Callable[..., Any]:
+    path, *parts = target.split(".")
+    found: Any = import_module(path)
+    for part in parts:
+        path = f"{path}.{part}"
+        try:
+            found = getattr(found, part)
+        except AttributeError as error:
+            if not hasattr(found, "__path__"):
+                raise
+            try:
+                found = import_module(path)
+            except ModuleNotFoundError as missing:
+                if missing.name == path:
+                    raise error from None
+                raise
+    if not callable(found):
+        raise TypeError(f"{target} is not callable, so it cannot be launched")
+    return found  # type: ignore[no-any-return]
+
+
+def _attribute(kernel: _core.Kernel, name: str, found: Any) -> Any:
+    """A ufunc's methods are launches too; other attributes are the target's own."""
+    if name not in _UFUNC_METHODS or type(kernel.__wrapped__).__name__ != "ufunc":
+        return found
+    api = _core.api_of(kernel)
+    return _core.Kernel(
+        f"{api.target}.{name}",
+        api.event,
+        name=f"{api.name}.{name}",
+        level=api.level,
+        writes=("0",) if name == "at" else (),
+        function=found,
+    )
+
+
+def _reduce(kernel: _core.Kernel) -> tuple[Any, ...]:
+    """A pickle names the target alone, so that it loads without tracebind."""
+    import operator
+    import pkgutil
+
+    if is_importable(kernel):
+        return pkgutil.resolve_name, (_core.api_of(kernel).target,)
+    return operator.getitem, ((kernel.__wrapped__,), 0)
+
+
+def is_importable(kernel: _core.Kernel) -> bool:
+    """Whether its name leads to its target, which `function=` need not do."""
+    name = _core.api_of(kernel).target
+    try:
+        return name.partition(".")[0] in sys.modules and kernel == _resolve(name)
+    except (AttributeError, TypeError):
+        return False
+
+
+def _classify(kind: type) -> tuple[int, Any, Any, int]:
+    from .describe import classify
+
+    return classify(kind)
+
+
+def _decorate(span: _core.RecordEvent, function: Any) -> Any:
+    from .spans import decorate
+
+    return decorate(span, function)
+
+
+def _absorb(error: Exception, traceback: TracebackType | None, report: bool) -> bool:
+    from .records import notice, raised_by_signal
+
+    if raised_by_signal(traceback):
+        return False
+    if report:
+        notice(
+            f"a part of the recording failed: {_core.type_name(type(error))}: {error}"
+        )
+    return True

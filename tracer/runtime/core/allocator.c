@@ -1,0 +1,152 @@
+#include "allocator.h"
+
+#include "calls.h"
+
+#define NUMPY_PLACE "numpy:cpu"
+#define ALLOCATE 0
+#define FREE 1
+
+/* NumPy's allocator interface (NEP 49), and its entries in NumPy's C API table. */
+enum { SET_HANDLER = 304, GET_HANDLER = 305, DEFAULT_HANDLER = 306 };
+
+typedef struct {
+    char name[127];
+    uint8_t version;
+    void *context;
+    void *(*malloc)(void *context, size_t size);
+    void *(*calloc)(void *context, size_t count, size_t size);
+    void *(*realloc)(void *context, void *address, size_t size);
+    void (*free)(void *context, void *address, size_t size);
+} Handler;
+
+static void **numpy_api;
+static const Handler *usual;
+static PyObject *ours;
+/* Sizes by address: `realloc` is not told one, and older blocks are not in the total. */
+static PyObject *blocks;
+static int64_t current, peak;
+static bool met_other_handler;
+
+static void write_event(uint8_t type, void *address, size_t size) {
+    current += type == ALLOCATE ? (int64_t)size : -(int64_t)size;
+    if (!trace_is_active()) return;
+    if (current > peak) peak = current;
+    bool writable = calls_writable();
+    tb_memory event = {.time_ns = clock_now(), .tid = trace_thread_id(), .type = type,
+                       .address = (uintptr_t)address, .size = size, .current = current,
+                       .peak = peak, .step = trace.control->step};
+    if (!writable ||
+        !storage_append(TB_RECORD_MEMORY, &event, sizeof event, NUMPY_PLACE, strlen(NUMPY_PLACE)))
+        trace_lose(1);
+}
+
+static void note_freed(void *address) {
+    PyObject *key = PyLong_FromVoidPtr(address);
+    PyObject *known = key && blocks ? PyDict_GetItemWithError(blocks, key) : NULL;
+    size_t size = known ? PyLong_AsSize_t(known) : 0;
+    if (known && !PyDict_DelItem(blocks, key)) write_event(FREE, address, size);
+    Py_XDECREF(key);
+}
+
+static void note_allocated(void *address, size_t size) {
+    PyObject *key = PyLong_FromVoidPtr(address), *value = PyLong_FromSize_t(size);
+    if (key && value && blocks && !this_thread.quiet && !PyDict_SetItem(blocks, key, value))
+        write_event(ALLOCATE, address, size);
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+}
+
+/* NumPy may call without the GIL, and frees while an exception unwinds. */
+static void note(void *freed, void *allocated, size_t size) {
+    if (!trace.numpy_memory) return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (freed) note_freed(freed);
+    if (allocated) note_allocated(allocated, size);
+    if (PyErr_Occurred()) trace_lose(1);
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(gil);
+}
+
+static void *traced_malloc(void *context, size_t size) {
+    void *address = usual->malloc(usual->context, size);
+    note(NULL, address, size);
+    return address;
+}
+
+static void *traced_calloc(void *context, size_t count, size_t size) {
+    void *address = usual->calloc(usual->context, count, size);
+    note(NULL, address, count * size);
+    return address;
+}
+
+static void *traced_realloc(void *context, void *before, size_t size) {
+    void *address = usual->realloc(usual->context, before, size);
+    if (address) note(before, address, size);
+    return address;
+}
+
+static void traced_free(void *context, void *address, size_t size) {
+    note(address, NULL, 0);
+    usual->free(usual->context, address, size);
+}
+
+static Handler handler = {"tracebind", 1, NULL, traced_malloc, traced_calloc, traced_realloc,
+                          traced_free};
+
+static PyObject *default_handler(void) { return *(PyObject **)numpy_api[DEFAULT_HANDLER]; }
+
+/* NumPy is looked for, never imported. */
+static bool find_numpy(void) {
+    PyObject *modules = PyImport_GetModuleDict();
+    PyObject *core = PyDict_GetItemString(modules, "numpy._core._multiarray_umath");
+    if (!core || !PyModule_Check(core) ||
+        !PyDict_GetItemString(PyModule_GetDict(core), "_ARRAY_API"))
+        core = PyDict_GetItemString(modules, "numpy.core._multiarray_umath");
+    if (!core || !PyModule_Check(core)) return false;
+    PyObject *table = PyDict_GetItemString(PyModule_GetDict(core), "_ARRAY_API");
+    if (!table || !(numpy_api = PyCapsule_GetPointer(table, NULL))) return false;
+    usual = PyCapsule_GetPointer(default_handler(), "mem_handler");
+    ours = usual ? PyCapsule_New(&handler, "mem_handler", NULL) : NULL;
+    return ours;
+}
+
+/* A handler of the program's own stays in place. */
+static void replace_handler(PyObject *expected, PyObject *wanted) {
+    PyObject *present = ((PyObject * (*)(void)) numpy_api[GET_HANDLER])();
+    if (present == expected)
+        Py_XDECREF(((PyObject * (*)(PyObject *)) numpy_api[SET_HANDLER])(wanted));
+    else if (present != wanted)
+        met_other_handler = true;
+    Py_XDECREF(present);
+}
+
+APART void memory_follow_numpy(void) {
+    if (ours || find_numpy()) replace_handler(default_handler(), ours);
+    PyErr_Clear();
+}
+
+static PyObject *follow_numpy(PyObject *module, PyObject *unused) {
+    PyObject *fresh = PyDict_New();
+    if (!fresh) return NULL;
+    Py_XSETREF(blocks, fresh);
+    current = peak = 0;
+    met_other_handler = false;
+    trace.numpy_memory = true;
+    memory_follow_numpy();
+    Py_RETURN_NONE;
+}
+
+static PyObject *leave_numpy(PyObject *module, PyObject *unused) {
+    trace.numpy_memory = false;
+    Py_CLEAR(blocks);
+    if (ours) replace_handler(ours, default_handler());
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(!met_other_handler);
+}
+
+PyMethodDef memory_methods[] = {
+    {"follow_numpy", follow_numpy, METH_NOARGS},
+    {"leave_numpy", leave_numpy, METH_NOARGS},
+    {NULL},
+};

@@ -1,0 +1,60 @@
+/* What every part of the recorder shares. The GIL guards all of its state, so a
+ * function that may run Python code must not keep a pointer into that state. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "records.h"
+
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define HOT static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
+#define COLD __attribute__((noinline, cold))
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Stores a field after all earlier ones, for a reader of a live or killed process. */
+#define PUBLISH(field, value)                    \
+    do {                                         \
+        __atomic_thread_fence(__ATOMIC_RELEASE); \
+        (field) = (value);                       \
+    } while (0)
+
+/* Where a thread writes its next call. */
+typedef struct {
+    uint64_t extent_serial, file_serial, tid;
+    char *at, *end;
+    tb_chunk *chunk;
+    uint32_t grant;
+} Cursor;
+
+typedef struct {
+    Cursor cursor;
+    uint64_t trace_serial;
+    int depth;
+    int quiet;     /* inside the recorder's own Python code */
+    int unsampled; /* inside a launch that sampling passed over */
+    int listened;  /* inside a call that the API tracer took */
+    bool to_static, simulating;
+} Thread;
+
+extern __thread Thread this_thread;
+
+/* The Python functions that do what happens once; see bridge.py. */
+typedef struct {
+    PyObject *classify, *declare, *resolve, *attribute, *reduce, *decorate, *absorb;
+    PyObject *span_event, *package;
+} Bridge;
+
+extern Bridge bridge;
+
+/* Calls the recorder's own Python code, whose launches are not the program's. */
+PyObject *call_quietly(PyObject *function, PyObject *const *args, size_t count);
+
+/* Clears an error of that code, and reports it once if `report`. Returns false, with
+ * the error still set, if it is the program's own, such as KeyboardInterrupt. */
+bool absorb_error(bool report);

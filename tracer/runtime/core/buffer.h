@@ -1,0 +1,60 @@
+/* The bytes of one config or result while they are put together. */
+#pragma once
+
+#include "base.h"
+
+typedef enum { BUFFER_OK, BUFFER_SYMBOLIC, BUFFER_NO_MEMORY, BUFFER_INTERRUPTED } BufferState;
+
+/* It lives on the stack, since encoding may let another thread run. */
+typedef struct {
+    unsigned char *start, *at, *end;
+    PyObject *annotate;
+    BufferState state;
+    bool metadata_only;
+    _Alignas(8) unsigned char local[512];
+} Buffer;
+
+/* Room that every `buffer_room` leaves on top, for a tag, a few numbers and padding. */
+#define BUFFER_SLACK 48
+
+bool buffer_grow(Buffer *buffer, size_t size);
+
+HOT void buffer_init(Buffer *b) {
+    b->start = b->at = b->local;
+    b->end = b->local + sizeof b->local;
+    b->annotate = NULL;
+    b->state = BUFFER_OK;
+    b->metadata_only = false;
+}
+
+HOT void buffer_free(Buffer *b) {
+    if (UNLIKELY(b->start != b->local)) free(b->start);
+}
+
+HOT size_t buffer_size(const Buffer *b) { return (size_t)(b->at - b->start); }
+
+HOT bool buffer_room(Buffer *b, size_t size) {
+    return LIKELY((size_t)(b->end - b->at) >= size + BUFFER_SLACK) || buffer_grow(b, size);
+}
+
+HOT unsigned char *put_number(unsigned char *at, uint64_t number) {
+    for (; UNLIKELY(number >= 0x80); number >>= 7) *at++ = (unsigned char)(number | 0x80);
+    *at++ = (unsigned char)number;
+    return at;
+}
+
+HOT unsigned char *put_signed(unsigned char *at, int64_t number) {
+    return put_number(at, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+}
+
+HOT unsigned char *put_bytes(unsigned char *at, const void *bytes, size_t size) {
+    memcpy(at, bytes, size);
+    return at + size;
+}
+
+HOT bool buffer_text(Buffer *b, char tag, const void *text, size_t size) {
+    if (!buffer_room(b, size)) return false;
+    *b->at = (unsigned char)tag;
+    b->at = put_bytes(put_number(b->at + 1, size), text, size);
+    return true;
+}

@@ -1,0 +1,87 @@
+/* Open calls: each is written on entry, and completed in place. */
+#pragma once
+
+#include "clock.h"
+#include "definitions.h"
+#include "trace.h"
+
+/* Callers hold an index, so that a rotation can move the record and a fork can disown
+ * it. Index 0 is a call that was not written. */
+typedef uint32_t CallId;
+
+typedef struct {
+    tb_call *record;
+    Extent *extent;
+    ApiEntry *api;
+    uint64_t config_offset, file_serial, tid;
+    CallId next_free;
+} OpenCall;
+
+extern OpenCall *open_calls;
+extern CallId first_free_call;
+extern uint64_t calls_begun;
+
+bool calls_add_room(void);
+bool calls_make_writable(void);
+void calls_name_thread(Cursor *cursor);
+void calls_remember_thread(uint64_t tid, PyObject *name);
+void calls_forked(void);
+void call_discard(CallId id);
+
+/* Rotation happens only here, never between a definition and the call that cites it. */
+HOT bool calls_writable(void) {
+    return LIKELY(storage.ready && !storage.rotation_due) || calls_make_writable();
+}
+
+/* `key` is NULL for a step. May run Python code only if it returns 0. */
+HOT CallId call_begin(Thread *thread, uint8_t type, Buffer *key, ApiEntry *api, Memo *memo) {
+    static const Definition none;
+    const Definition *config = &none;
+    tb_call *record = NULL;
+    if (LIKELY(calls_writable() && (first_free_call || calls_add_room()))) {
+        if (UNLIKELY(thread->cursor.file_serial != storage.file_serial))
+            calls_name_thread(&thread->cursor);
+        if (!key || (LIKELY(key->state == BUFFER_OK) && (config = define(key, api, memo))))
+            record = storage_reserve_call(&thread->cursor);
+    }
+    if (UNLIKELY(!record)) return trace_lose(1), 0;
+
+    CallId id = first_free_call;
+    OpenCall *call = &open_calls[id];
+    first_free_call = call->next_free;
+    *call = (OpenCall){record, storage.extent, api, config->offset, storage.file_serial,
+                       thread->cursor.tid, 0};
+    storage.extent->pins++;
+    storage.launches += type == TB_CALL_TYPE_LAUNCH;
+    calls_begun++;
+
+    record->depth = (uint16_t)(thread->depth < UINT16_MAX ? thread->depth : UINT16_MAX);
+    record->config = config->id;
+    record->step = trace.control->step;
+    record->start_ns = clock_now();
+    PUBLISH(record->type, type);
+    return id;
+}
+
+HOT void call_release(CallId id) {
+    OpenCall *call = &open_calls[id];
+    if (LIKELY(call->record)) storage_unpin(call->extent);
+    call->record = NULL;
+    call->next_free = first_free_call;
+    first_free_call = id;
+}
+
+/* `result` may be NULL. A call that outlives its file is completed without one. */
+HOT void call_end(CallId id, uint64_t end_ns, uint8_t status, Buffer *result, Memo *memo) {
+    OpenCall *call = &open_calls[id];
+    if (LIKELY(call->record)) {
+        if (result && LIKELY(result->state == BUFFER_OK && storage.ready &&
+                             call->file_serial == storage.file_serial)) {
+            const Definition *definition = define(result, NULL, memo);
+            if (LIKELY(definition)) call->record->result = definition->id;
+        }
+        call->record->end_ns = end_ns;
+        PUBLISH(call->record->status, status);
+    }
+    call_release(id);
+}

@@ -1,0 +1,55 @@
+#include "clock.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#define SHORTEST_BASELINE_NS 1000000
+#define LONGEST_BASELINE_NS 1000000000
+#define LONGEST_REACH_NS 1000000
+/* A reading that took longer was interrupted, and pairs the two clocks badly. */
+#define SLOWEST_READING_TICKS 1000
+
+Clock trace_clock;
+static bool counter_is_steady;
+static uint64_t origin_ticks, origin_ns;
+
+uint64_t clock_read(clockid_t which) {
+    struct timespec time;
+    clock_gettime(which, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* The kernel keeps time by the counter only where it is steady on all cores. */
+void clock_setup(void) {
+    char source[8] = "";
+    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+    if (!file) return;
+    counter_is_steady = fgets(source, sizeof source, file) && !strcmp(source, "tsc\n");
+    fclose(file);
+}
+
+APART uint64_t clock_anchor(void) {
+    uint64_t before = clock_ticks(), ns = clock_read(CLOCK_MONOTONIC), after = clock_ticks();
+    Clock *c = &trace_clock;
+    if (!counter_is_steady || after - before > SLOWEST_READING_TICKS) return ns;
+
+    c->ticks = before + (after - before) / 2;
+    c->ns = ns;
+    uint64_t baseline = ns - origin_ns;
+    bool restart = !origin_ns || c->ticks <= origin_ticks;
+    if (!restart && baseline >= SHORTEST_BASELINE_NS) {
+        double rate = (double)baseline / (double)(c->ticks - origin_ticks);
+        double known = (double)c->rate / 0x1p32;
+        /* A suspended or migrated machine moves one clock without the other. */
+        restart = c->rate && (rate < known * 0.99 || rate > known * 1.01);
+        uint64_t reach_ns = baseline / 8 < LONGEST_REACH_NS ? baseline / 8 : LONGEST_REACH_NS;
+        c->rate = (uint64_t)(rate * 0x1p32);
+        c->reach = (uint64_t)((double)reach_ns / rate);
+    }
+    if (restart) c->rate = c->reach = 0;
+    if (restart || baseline > LONGEST_BASELINE_NS) {
+        origin_ticks = c->ticks;
+        origin_ns = ns;
+    }
+    return ns;
+}

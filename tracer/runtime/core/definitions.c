@@ -1,0 +1,97 @@
+#include "definitions.h"
+
+#include <errno.h>
+
+/* A full table is emptied, and what is still in use is then defined again. */
+#define SLOTS (1 << 16)
+#define MOST_DEFINITIONS (SLOTS / 4)
+#define ARENA_WORDS (1 << 19)
+
+typedef struct {
+    uint32_t hash, word;
+} Slot;
+
+uint64_t table_serial = 1;
+
+static Slot slots[SLOTS];
+static uint64_t arena[ARENA_WORDS];
+static uint32_t arena_used = 1, count, last_id;
+static PyObject *kinds;
+static Py_ssize_t kinds_written;
+
+static void empty_table(void) {
+    if (count) memset(slots, 0, sizeof slots);
+    count = 0;
+    arena_used = 1;
+    table_serial++;
+}
+
+void definitions_forget(void) {
+    empty_table();
+    last_id = 0;
+    kinds_written = 0;
+}
+
+Py_ssize_t definitions_add_kind(PyObject *description) {
+    if (!kinds && !(kinds = PyList_New(0))) return -1;
+    return PyList_Append(kinds, description) ? -1 : PyList_GET_SIZE(kinds);
+}
+
+static bool write_description(int type, uint32_t id, PyObject *text) {
+    return storage_append(type, &id, sizeof id, PyBytes_AS_STRING(text),
+                          (size_t)PyBytes_GET_SIZE(text));
+}
+
+static bool write_what_is_cited(ApiEntry *api) {
+    for (; kinds && kinds_written < PyList_GET_SIZE(kinds); kinds_written++)
+        if (!write_description(TB_RECORD_KIND, (uint32_t)kinds_written + 1,
+                               PyList_GET_ITEM(kinds, kinds_written)))
+            return false;
+    if (api && api->file_serial != storage.file_serial) {
+        if (!write_description(TB_RECORD_API, api->id, api->description)) return false;
+        api->file_serial = storage.file_serial;
+    }
+    return true;
+}
+
+static uint32_t hash_of(const Buffer *key) {
+    uint64_t hash = buffer_size(key);
+    for (const unsigned char *at = key->start; at < key->at; at += 8) {
+        uint64_t word;
+        memcpy(&word, at, 8);
+        __uint128_t product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15;
+        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    return (uint32_t)(hash ^ hash >> 32);
+}
+
+APART const Definition *definitions_find(const Buffer *key, ApiEntry *api) {
+    uint32_t hash = hash_of(key), at = hash % SLOTS;
+    for (; slots[at].word; at = (at + 1) % SLOTS) {
+        const Definition *known = (Definition *)&arena[slots[at].word];
+        if (slots[at].hash == hash && key_matches(key, known)) return known;
+    }
+
+    size_t size = buffer_size(key), words = (sizeof(Definition) + size + 7) / 8;
+    if (UNLIKELY(words >= ARENA_WORDS) || !write_what_is_cited(api)) return NULL;
+    if (UNLIKELY(last_id == UINT32_MAX))
+        return storage_fail(TB_LOSS_REASON_WRITE_FAILED, EOVERFLOW), NULL;
+    uint32_t id = ++last_id, owner;
+    memcpy(&owner, key->start, sizeof owner);
+    size_t skip = owner == RESULT_API ? KEY_HEAD : 0;
+    uint64_t offset = storage_append(skip ? TB_RECORD_RESULT : TB_RECORD_CONFIG, &id, sizeof id,
+                                     key->start + skip, size - skip);
+    if (UNLIKELY(!offset)) return NULL;
+
+    if (UNLIKELY(count == MOST_DEFINITIONS || arena_used + words > ARENA_WORDS)) {
+        empty_table();
+        at = hash % SLOTS;
+    }
+    Definition *made = (Definition *)&arena[arena_used];
+    *made = (Definition){.id = id, .size = (uint32_t)size, .offset = offset};
+    memcpy(made->key, key->start, (size + 7) / 8 * 8);
+    slots[at] = (Slot){hash, arena_used};
+    arena_used += (uint32_t)words;
+    count++;
+    return made;
+}

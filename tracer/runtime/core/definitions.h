@@ -1,0 +1,62 @@
+/* Writes each distinct config and result once, and gives its id. */
+#pragma once
+
+#include "buffer.h"
+#include "storage.h"
+
+/* A key is the part of a `config` record that follows its id. Results have this API. */
+#define RESULT_API UINT32_MAX
+#define KEY_HEAD (sizeof(tb_config) - sizeof(uint32_t))
+
+typedef struct {
+    uint32_t id, size;
+    uint64_t offset; /* of its record, for the flight recorder to copy */
+    uint64_t key[];
+} Definition;
+
+/* An API's most recent definition, which usually saves the hashing. */
+typedef struct {
+    const Definition *definition;
+    uint64_t table_serial;
+} Memo;
+
+typedef struct {
+    uint32_t id;
+    uint64_t file_serial;
+    PyObject *description;
+} ApiEntry;
+
+extern uint64_t table_serial;
+
+/* Call when the file has changed. */
+void definitions_forget(void);
+/* Returns the id of a new tensor kind, which every later file will define. */
+Py_ssize_t definitions_add_kind(PyObject *description);
+/* The result is valid until the next call, and NULL if it could not be written. */
+const Definition *definitions_find(const Buffer *key, ApiEntry *api);
+
+HOT void key_begin(Buffer *key, uint32_t api, uint8_t flags) {
+    buffer_init(key);
+    key->at = put_bytes(key->at, &api, sizeof api);
+    *key->at++ = flags;
+}
+
+HOT bool key_matches(const Buffer *key, const Definition *definition) {
+    size_t size = buffer_size(key);
+    if (definition->size != size) return false;
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word;
+        memcpy(&word, key->start + at, 8);
+        if (word != definition->key[at / 8]) return false;
+    }
+    return true;
+}
+
+HOT const Definition *define(Buffer *key, ApiEntry *api, Memo *memo) {
+    memset(key->at, 0, 8);
+    if (LIKELY(memo->table_serial == table_serial && key_matches(key, memo->definition)))
+        return memo->definition;
+    const Definition *definition = definitions_find(key, api);
+    if (LIKELY(definition)) *memo = (Memo){definition, table_serial};
+    return definition;
+}

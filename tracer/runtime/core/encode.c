@@ -1,0 +1,315 @@
+#include "encode.h"
+
+#include <frameobject.h>
+
+/* Past these, a value is marked as cut. */
+#define MOST_ITEMS 4096
+#define MOST_CHARACTERS 4096
+#define MOST_NESTING 16
+#define MOST_BYTES (256 << 10)
+#define CHARACTERS_WHEN_FULL 64
+
+COLD bool buffer_grow(Buffer *b, size_t size) {
+    size_t used = buffer_size(b), capacity = 2 * (used + size + BUFFER_SLACK);
+    unsigned char *start = malloc(capacity);
+    if (!start) {
+        if (b->state == BUFFER_OK) b->state = BUFFER_NO_MEMORY;
+        return false;
+    }
+    memcpy(start, b->start, used);
+    buffer_free(b);
+    b->start = start;
+    b->at = start + used;
+    b->end = start + capacity;
+    return true;
+}
+
+static bool is_full(const Buffer *b) { return buffer_size(b) > MOST_BYTES; }
+
+static Py_ssize_t most_characters(const Buffer *b) {
+    return is_full(b) ? CHARACTERS_WHEN_FULL : MOST_CHARACTERS;
+}
+
+static COLD void give_up(Buffer *b) {
+    b->state = absorb_error(true) ? BUFFER_NO_MEMORY : BUFFER_INTERRUPTED;
+}
+
+static void put_tag(Buffer *b, char tag) {
+    if (buffer_room(b, 0)) *b->at++ = (unsigned char)tag;
+}
+
+static void put_string(Buffer *b, char tag, PyObject *string) {
+    if (LIKELY(PyUnicode_IS_COMPACT_ASCII(string))) {
+        buffer_text(b, tag, PyUnicode_DATA(string), (size_t)PyUnicode_GET_LENGTH(string));
+        return;
+    }
+    PyObject *bytes = PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
+    if (!bytes) return give_up(b);
+    buffer_text(b, tag, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
+    Py_DECREF(bytes);
+}
+
+/* Takes over the reference to `string`, which is NULL after an error. */
+static void put_new_string(Buffer *b, char tag, PyObject *string) {
+    if (!string) return give_up(b);
+    put_string(b, tag, string);
+    Py_DECREF(string);
+}
+
+void encode_type_name(Buffer *b, PyTypeObject *type) { put_new_string(b, 'o', type_name(type)); }
+
+static COLD void put_cut(Buffer *b, PyTypeObject *type, size_t length) {
+    put_new_string(b, 'x', type_name(type));
+    if (buffer_room(b, 0)) b->at = put_number(b->at, length);
+}
+
+/* Marks the value that was written from `start` on as cut. */
+static COLD void insert_cut(Buffer *b, size_t start, PyTypeObject *type, size_t length) {
+    if (b->state != BUFFER_OK) return;
+    Buffer mark;
+    buffer_init(&mark);
+    put_cut(&mark, type, length);
+    size_t size = buffer_size(&mark);
+    b->state = mark.state;
+    if (buffer_room(b, size)) {
+        memmove(b->start + start + size, b->start + start, buffer_size(b) - start);
+        memcpy(b->start + start, mark.start, size);
+        b->at += size;
+    }
+    buffer_free(&mark);
+}
+
+void encode_string(Buffer *b, PyObject *string) {
+    Py_ssize_t length = PyUnicode_GET_LENGTH(string), most = most_characters(b);
+    if (LIKELY(length <= most)) return put_string(b, 's', string);
+    put_cut(b, Py_TYPE(string), (size_t)length);
+    if (b->state == BUFFER_OK) put_new_string(b, 's', PyUnicode_Substring(string, 0, most));
+}
+
+static void encode_bytes(Buffer *b, PyObject *bytes) {
+    Py_ssize_t length = PyBytes_GET_SIZE(bytes), most = most_characters(b);
+    if (length > most) put_cut(b, Py_TYPE(bytes), (size_t)length);
+    buffer_text(b, 'b', PyBytes_AS_STRING(bytes), (size_t)(length > most ? most : length));
+}
+
+static COLD void encode_long_integer(Buffer *b, PyObject *number) {
+    PyObject *counted = PyObject_CallMethod((PyObject *)&PyLong_Type, "bit_length", "O", number);
+    if (!counted) return give_up(b);
+    Py_ssize_t bits = PyLong_AsSsize_t(counted);
+    Py_DECREF(counted);
+    if (bits / 4 <= most_characters(b)) return put_new_string(b, 'I', PyNumber_ToBase(number, 16));
+    put_cut(b, Py_TYPE(number), (size_t)bits);
+    put_tag(b, 'N');
+}
+
+static void put_integer(Buffer *b, int64_t number) {
+    if (!buffer_room(b, 0)) return;
+    *b->at = 'i';
+    b->at = put_signed(b->at + 1, number);
+}
+
+static void encode_integer(Buffer *b, PyObject *number) {
+    int overflow;
+    long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (UNLIKELY(overflow)) return encode_long_integer(b, number);
+    put_integer(b, small);
+}
+
+HOT void put_raw(Buffer *b, char tag, const void *bytes, size_t size) {
+    if (!buffer_room(b, size)) return;
+    *b->at = (unsigned char)tag;
+    b->at = put_bytes(b->at + 1, bytes, size);
+}
+
+static size_t begin_items(Buffer *b, char tag) {
+    size_t start = buffer_size(b);
+    put_raw(b, tag, "\0", sizeof(uint16_t));
+    return start;
+}
+
+static void end_items(Buffer *b, size_t start, uint16_t count) {
+    if (b->state == BUFFER_OK) memcpy(b->start + start + 1, &count, sizeof count);
+}
+
+static bool may_enter(PyObject *container, const Nest *nest) {
+    if (nest && nest->depth >= MOST_NESTING) return false;
+    for (; nest; nest = nest->outer)
+        if (nest->container == container) return false;
+    return true;
+}
+
+static bool takes_more(const Buffer *b, Py_ssize_t count) {
+    return count < MOST_ITEMS && !is_full(b) && b->state == BUFFER_OK;
+}
+
+/* Items are held while they are encoded, and sizes read anew: another thread may run. */
+static void encode_container(Buffer *b, PyObject *container, char tag, const Nest *outer) {
+    Nest nest = {container, outer, outer ? outer->depth + 1 : 1};
+    size_t start = begin_items(b, tag);
+    bool open = may_enter(container, outer);
+    Py_ssize_t count = 0, length;
+    if (tag == 'd') {
+        PyObject *key, *item;
+        for (Py_ssize_t at = 0;
+             open && takes_more(b, count) && PyDict_Next(container, &at, &key, &item); count++) {
+            Py_INCREF(key);
+            Py_INCREF(item);
+            encode(b, key, &nest);
+            encode(b, item, &nest);
+            Py_DECREF(key);
+            Py_DECREF(item);
+        }
+        length = PyDict_GET_SIZE(container);
+    } else {
+        for (; open && takes_more(b, count) && count < Py_SIZE(container); count++) {
+            PyObject *item = Py_NewRef(PySequence_Fast_ITEMS(container)[count]);
+            encode(b, item, &nest);
+            Py_DECREF(item);
+        }
+        length = Py_SIZE(container);
+    }
+    end_items(b, start, (uint16_t)count);
+    if (UNLIKELY(count < length)) insert_cut(b, start, Py_TYPE(container), (size_t)length);
+}
+
+static void encode_slice(Buffer *b, PyObject *object, const Nest *outer) {
+    if (!may_enter(object, outer) || is_full(b)) {
+        put_cut(b, &PySlice_Type, 3);
+        return put_tag(b, 'N');
+    }
+    Nest nest = {object, outer, outer ? outer->depth + 1 : 1};
+    PySliceObject *slice = (PySliceObject *)object;
+    put_tag(b, 'S');
+    encode(b, slice->start, &nest);
+    encode(b, slice->stop, &nest);
+    encode(b, slice->step, &nest);
+}
+
+static void encode_range(Buffer *b, PyObject *range) {
+    static const char *const names[] = {"start", "stop", "step"};
+    size_t start = buffer_size(b);
+    put_tag(b, 'r');
+    for (int n = 0; n < 3 && b->state == BUFFER_OK; n++) {
+        PyObject *bound = PyObject_GetAttrString(range, names[n]);
+        if (!bound) return give_up(b);
+        size_t at = buffer_size(b);
+        encode_integer(b, bound);
+        Py_DECREF(bound);
+        if (b->state == BUFFER_OK && b->start[at] == 'x') {
+            b->at = b->start + start;
+            return encode_type_name(b, &PyRange_Type);
+        }
+    }
+}
+
+/* Reads the built-in part of an object, so no method of a subclass runs. */
+static void encode_builtin(Buffer *b, PyObject *value, const Nest *nest) {
+    if (PyLong_Check(value)) encode_integer(b, value);
+    else if (PyTuple_Check(value)) encode_container(b, value, 't', nest);
+    else if (PyList_Check(value)) encode_container(b, value, 'l', nest);
+    else if (PyUnicode_Check(value)) encode_string(b, value);
+    else if (PyDict_Check(value)) encode_container(b, value, 'd', nest);
+    else if (PyBytes_Check(value)) encode_bytes(b, value);
+    else if (PySlice_Check(value)) encode_slice(b, value, nest);
+    else if (PyRange_Check(value)) encode_range(b, value);
+    else if (PyFloat_Check(value)) put_raw(b, 'f', &((PyFloatObject *)value)->ob_fval, 8);
+    else if (PyComplex_Check(value)) put_raw(b, 'c', &((PyComplexObject *)value)->cval, 16);
+    else encode_type_name(b, Py_TYPE(value));
+}
+
+/* Appends the bytes that `describe` gives; returns false if it gives none. */
+static bool put_description(Buffer *b, PyObject *describe, PyObject *value, bool report) {
+    PyObject *bytes = call_quietly(describe, &value, 1);
+    if (!bytes) {
+        if (!absorb_error(report)) b->state = BUFFER_INTERRUPTED;
+        return false;
+    }
+    if (bytes == Py_None) b->state = BUFFER_SYMBOLIC;
+    size_t size = PyBytes_Check(bytes) ? (size_t)PyBytes_GET_SIZE(bytes) : 0;
+    if (size && buffer_room(b, size)) b->at = put_bytes(b->at, PyBytes_AS_STRING(bytes), size);
+    Py_DECREF(bytes);
+    return size;
+}
+
+static void encode_by_rule(Buffer *b, PyObject *value, const Nest *nest) {
+    TypeRule rule;
+    if (UNLIKELY(!rule_of_type(Py_TYPE(value), &rule))) {
+        b->state = BUFFER_INTERRUPTED;
+        return;
+    }
+    switch (rule.reading) {
+    case READ_BUILTIN: return encode_builtin(b, value, nest);
+    case READ_OPAQUE: return encode_type_name(b, Py_TYPE(value));
+    case READ_SYMBOLIC: b->state = BUFFER_SYMBOLIC; return;
+    default: break;
+    }
+    if (UNLIKELY(b->annotate) && rule.kind_of != Py_None && rule.reading != READ_NUMPY_SCALAR)
+        put_description(b, b->annotate, value, true);
+    if (b->state != BUFFER_OK || read_tensor(b, value, &rule) || b->state != BUFFER_OK) return;
+    if (!put_description(b, rule.describe, value, false) && b->state == BUFFER_OK)
+        encode_type_name(b, Py_TYPE(value));
+}
+
+APART void encode_any(Buffer *b, PyObject *value, const Nest *nest) {
+    PyTypeObject *type = Py_TYPE(value);
+    if (UNLIKELY(b->state != BUFFER_OK)) return;
+    if (type == &PyLong_Type) encode_integer(b, value);
+    else if (type == &PyFloat_Type) put_raw(b, 'f', &((PyFloatObject *)value)->ob_fval, 8);
+    else if (value == Py_None) put_tag(b, 'N');
+    else if (type == &PyBool_Type) put_tag(b, value == Py_True ? 'T' : 'F');
+    else if (type == &PyUnicode_Type) encode_string(b, value);
+    else if (type == &PyTuple_Type) encode_container(b, value, 't', nest);
+    else if (type == &PyList_Type) encode_container(b, value, 'l', nest);
+    else if (value == Py_Ellipsis) put_tag(b, 'E');
+    else encode_by_rule(b, value, nest);
+}
+
+/* One cut value stands for the arguments past the limit. */
+static COLD void put_rest(Buffer *b, PyTypeObject *type, size_t count) {
+    if (b->state == BUFFER_OK) put_cut(b, type, count - MOST_ITEMS);
+    put_tag(b, 'N');
+}
+
+HOT size_t put_count(Buffer *b, size_t count) {
+    size_t kept = LIKELY(count <= MOST_ITEMS) ? count : MOST_ITEMS;
+    if (buffer_room(b, 0)) b->at = put_number(b->at, kept + (kept < count));
+    return kept;
+}
+
+void encode_call(Buffer *b, PyObject *const *args, size_t count, PyObject *keywords) {
+    size_t kept = put_count(b, count);
+    for (size_t n = 0; n < kept; n++) encode(b, args[n], NULL);
+    if (UNLIKELY(kept < count)) put_rest(b, &PyTuple_Type, count);
+
+    size_t named = keywords ? (size_t)PyTuple_GET_SIZE(keywords) : 0;
+    kept = put_count(b, named);
+    for (size_t n = 0; n < kept && b->state == BUFFER_OK; n++) {
+        encode_string(b, PyTuple_GET_ITEM(keywords, n));
+        encode(b, args[count + n], NULL);
+    }
+    if (UNLIKELY(kept < named)) {
+        buffer_text(b, 's', "**", 2);
+        put_rest(b, &PyDict_Type, named);
+    }
+}
+
+APART void encode_stack(Buffer *b, int depth, PyObject *wrapper) {
+    size_t start = begin_items(b, 't');
+    uint16_t count = 0;
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
+    for (; frame && count < depth && b->state == BUFFER_OK; wrapper = NULL) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        if (!(wrapper && PyUnicode_Check(wrapper) && !PyUnicode_Compare(wrapper, code->co_name)) &&
+            PyUnicode_Tailmatch(code->co_filename, bridge.package, 0, PY_SSIZE_T_MAX, -1) != 1) {
+            end_items(b, begin_items(b, 't'), 3);
+            put_string(b, 's', code->co_filename);
+            put_integer(b, PyFrame_GetLineNumber(frame));
+            put_string(b, 's', code->co_name);
+            count++;
+        }
+        Py_DECREF(code);
+        Py_SETREF(frame, PyFrame_GetBack(frame));
+    }
+    Py_XDECREF(frame);
+    end_items(b, start, count);
+}

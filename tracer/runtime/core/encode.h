@@ -1,0 +1,24 @@
+/* Turns Python values into the bytes that docs/trace-format.md describes.
+ * Encoding may run the recorder's Python code. Trouble is left in the buffer's state. */
+#pragma once
+
+#include "tensors.h"
+
+/* The containers around a value. */
+typedef struct Nest {
+    PyObject *container;
+    const struct Nest *outer;
+    int depth;
+} Nest;
+
+void encode_any(Buffer *buffer, PyObject *value, const Nest *nest);
+void encode_string(Buffer *buffer, PyObject *string);
+void encode_type_name(Buffer *buffer, PyTypeObject *type);
+/* Leaves out the frames of tracebind, and a first one named `wrapper`. */
+void encode_stack(Buffer *buffer, int depth, PyObject *wrapper);
+void encode_call(Buffer *buffer, PyObject *const *args, size_t count, PyObject *keywords);
+
+HOT void encode(Buffer *b, PyObject *value, const Nest *nest) {
+    if (Py_TYPE(value) != numpy_array_type || UNLIKELY(b->annotate) || !read_known_array(b, value))
+        encode_any(b, value, nest);
+}

@@ -1,0 +1,33 @@
+/* `Kernel`: stands in for one callable, and records the calls of it. */
+#pragma once
+
+#include "definitions.h"
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *target; /* NULL until first use */
+    ApiEntry entry;
+    Memo last_config, last_result;
+
+    /* What the recording `trace_serial` wants of this API. The two objects are
+     * borrowed from that recording, and NULL where it has none. */
+    uint64_t trace_serial;
+    uint8_t recorded_in; /* bit 0: in eager mode; bit 1: in static mode */
+    PyObject *watches, *annotate;
+
+    uint64_t listener_serial;
+    PyObject *listen;
+
+    PyObject *name, *args, *kwargs; /* as it was made */
+    PyObject *api, *children, *weak_references;
+} Kernel;
+
+extern PyTypeObject KernelType;
+extern PyMethodDef kernel_functions[];
+
+/* Both return borrowed references. */
+PyObject *kernel_target(Kernel *kernel);
+PyObject *kernel_api(Kernel *kernel);
+
+PyObject *kernel_launch(PyObject *kernel, PyObject *const *args, size_t flags, PyObject *keywords);

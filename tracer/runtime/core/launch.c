@@ -1,0 +1,307 @@
+/* One call through a Kernel. */
+#include "calls.h"
+#include "encode.h"
+#include "kernel.h"
+#include "allocator.h"
+
+typedef struct {
+    Kernel *kernel;
+    PyObject *const *args;
+    size_t flags;
+    PyObject *keywords;
+} Launch;
+
+typedef enum { ENTERED, SYMBOLIC, INTERRUPTED } Entry;
+
+HOT PyObject *call_target(const Launch *l) {
+    PyObject *target = l->kernel->target;
+    PyTypeObject *type = Py_TYPE(target);
+    if (type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL) {
+        vectorcallfunc call = *(vectorcallfunc *)((char *)target + type->tp_vectorcall_offset);
+        if (LIKELY(call)) return call(target, l->args, l->flags, l->keywords);
+    }
+    return PyObject_Vectorcall(target, l->args, l->flags, l->keywords);
+}
+
+/* A fork resets the counters, so a call that returns in the child finds them at 0. */
+HOT PyObject *call_counted(const Launch *l, int *counter) {
+    ++*counter;
+    PyObject *result = call_target(l);
+    *counter -= *counter > 0;
+    return result;
+}
+
+static COLD bool make_plan(Kernel *kernel) {
+    uint64_t serial = trace.serial;
+    PyObject *plans = Py_NewRef(trace.plans), *self = (PyObject *)kernel;
+    PyObject *plan = call_quietly(trace.plan, &self, 1), *description, *watches, *annotate;
+    unsigned char recorded_in;
+    bool made = plan &&
+                PyArg_ParseTuple(plan, "SbO!O", &description, &recorded_in, &PyTuple_Type, &watches,
+                                 &annotate);
+    bool borrows = made && (PyTuple_GET_SIZE(watches) || annotate != Py_None);
+    if (borrows && PyList_Append(plans, plan)) made = false;
+    bool goes_on = made || absorb_error(true);
+    if (made && serial == trace.serial) {
+        if (!kernel->entry.description) kernel->entry.description = Py_NewRef(description);
+        kernel->trace_serial = serial;
+        kernel->recorded_in = recorded_in;
+        kernel->watches = PyTuple_GET_SIZE(watches) ? watches : NULL;
+        kernel->annotate = annotate == Py_None ? NULL : annotate;
+    }
+    Py_XDECREF(plan);
+    Py_DECREF(plans);
+    if (!made && goes_on) trace_lose(1);
+    return goes_on;
+}
+
+/* The name of the function that a declared API is called through, from its `Api`. */
+static PyObject *wrapper_name(const Kernel *kernel) {
+    enum { PARAMS = 2, NAME = 3 };
+    bool declared = kernel->api && PyTuple_GET_ITEM(kernel->api, PARAMS) != Py_None;
+    return declared ? PyTuple_GET_ITEM(kernel->api, NAME) : NULL;
+}
+
+/* Apart from its caller, so that the buffer is off the stack while the target runs. */
+static APART Entry enter(const Launch *l, Thread *thread, CallId *id) {
+    Kernel *kernel = l->kernel;
+    uint64_t serial = trace.serial;
+    int stack_depth = trace.stack_depth;
+    bool record_args = trace.record_args;
+    Buffer key;
+    key_begin(&key, kernel->entry.id,
+              (thread->to_static ? TB_CONFIG_FLAG_STATIC : 0) |
+                  (stack_depth ? TB_CONFIG_FLAG_STACK : 0) |
+                  (record_args ? TB_CONFIG_FLAG_ARGUMENTS : 0));
+    key.annotate = Py_XNewRef(kernel->annotate);
+    if (UNLIKELY(stack_depth)) encode_stack(&key, stack_depth, wrapper_name(kernel));
+    if (LIKELY(record_args))
+        encode_call(&key, l->args, (size_t)PyVectorcall_NARGS(l->flags), l->keywords);
+    Py_XDECREF(key.annotate);
+
+    Entry entry = LIKELY(key.state == BUFFER_OK)      ? ENTERED
+                  : key.state == BUFFER_SYMBOLIC    ? SYMBOLIC
+                  : key.state == BUFFER_INTERRUPTED ? INTERRUPTED
+                                                    : ENTERED;
+    if (LIKELY(entry == ENTERED && serial == trace.serial))
+        *id = call_begin(thread, TB_CALL_TYPE_LAUNCH, &key, &kernel->entry, &kernel->last_config);
+    buffer_free(&key);
+    return entry;
+}
+
+static COLD void leave_raised(Kernel *kernel, CallId id, uint64_t end_ns) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Buffer key;
+    key_begin(&key, RESULT_API, 0);
+    if (type && PyType_Check(type)) encode_type_name(&key, (PyTypeObject *)type);
+    else key.state = BUFFER_NO_MEMORY;
+    call_end(id, end_ns, TB_CALL_STATUS_RAISED, &key, &kernel->last_result);
+    buffer_free(&key);
+    PyErr_Restore(type, value, traceback);
+}
+
+/* Even with no arguments recorded, the result shows whether anything ran. */
+static bool may_be_symbolic(Buffer *key, PyObject *result) {
+    TypeRule rule;
+    if (Py_TYPE(result) == numpy_array_type) return false;
+    if (PyTuple_Check(result) || PyList_Check(result)) {
+        if (!Py_SIZE(result)) return false;
+        result = PySequence_Fast_ITEMS(result)[0];
+    }
+    PyObject *type = Py_NewRef(Py_TYPE(result));
+    if (!rule_of_type((PyTypeObject *)type, &rule)) key->state = BUFFER_INTERRUPTED;
+    Py_DECREF(type);
+    return rule.reading == READ_SYMBOLIC || rule.reading == READ_DESCRIBED;
+}
+
+static APART Entry leave(Kernel *kernel, CallId id, uint64_t end_ns, PyObject *result) {
+    bool record_args = trace.record_args;
+    Buffer key;
+    key_begin(&key, RESULT_API, 0);
+    key.metadata_only = true;
+    if (LIKELY(record_args) || may_be_symbolic(&key, result)) encode(&key, result, NULL);
+    if (UNLIKELY(key.state == BUFFER_SYMBOLIC)) call_discard(id);
+    else call_end(id, end_ns, TB_CALL_STATUS_OK, record_args ? &key : NULL, &kernel->last_result);
+    buffer_free(&key);
+    return key.state == BUFFER_INTERRUPTED ? INTERRUPTED
+           : key.state == BUFFER_SYMBOLIC  ? SYMBOLIC
+                                           : ENTERED;
+}
+
+HOT PyObject *record(const Launch *l, Thread *thread, uint64_t *start_ns) {
+    CallId id = 0;
+    if (UNLIKELY(enter(l, thread, &id) == INTERRUPTED)) return NULL;
+    if (start_ns && id) *start_ns = open_calls[id].record->start_ns;
+    PyObject *result = call_counted(l, &thread->depth);
+    if (UNLIKELY(!id)) return result;
+    uint64_t end_ns = clock_now();
+    if (UNLIKELY(!result)) return leave_raised(l->kernel, id, end_ns), NULL;
+    Entry left = leave(l->kernel, id, end_ns, result);
+    if (start_ns && left == SYMBOLIC) *start_ns = 0;
+    if (UNLIKELY(left == INTERRUPTED)) Py_CLEAR(result);
+    return result;
+}
+
+static bool pack_arguments(const Launch *l, PyObject *packed[2]) {
+    Py_ssize_t count = PyVectorcall_NARGS(l->flags);
+    packed[1] = (packed[0] = PyTuple_New(count)) ? PyDict_New() : NULL;
+    if (!packed[1]) return false;
+    for (Py_ssize_t n = 0; n < count; n++) PyTuple_SET_ITEM(packed[0], n, Py_NewRef(l->args[n]));
+    for (Py_ssize_t n = 0; l->keywords && n < PyTuple_GET_SIZE(l->keywords); n++)
+        if (PyDict_SetItem(packed[1], PyTuple_GET_ITEM(l->keywords, n), l->args[count + n]))
+            return false;
+    return true;
+}
+
+/* `watches` holds each watch's `before` and then its `after`. So does `tokens`, where
+ * a missing entry is a watch that failed. */
+static bool run_before(const Launch *l, PyObject *watches, PyObject *tokens) {
+    PyObject *packed[2];
+    bool goes_on = pack_arguments(l, packed);
+    for (Py_ssize_t n = 0; goes_on && n < PyTuple_GET_SIZE(watches); n += 2) {
+        PyObject *token = call_quietly(PyTuple_GET_ITEM(watches, n), packed, 2);
+        PyTuple_SET_ITEM(tokens, n / 2, token);
+        goes_on = token || absorb_error(true);
+    }
+    Py_XDECREF(packed[0]);
+    Py_XDECREF(packed[1]);
+    return goes_on;
+}
+
+static PyObject *run_after(PyObject *watches, PyObject *tokens, uint64_t start_ns,
+                           PyObject *result) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *args[] = {NULL, PyLong_FromUnsignedLongLong(start_ns), result ? result : Py_None,
+                        result ? Py_False : Py_True};
+    bool goes_on = args[1];
+    for (Py_ssize_t n = PyTuple_GET_SIZE(tokens) - 1; goes_on && n >= 0; n--) {
+        if (!(args[0] = PyTuple_GET_ITEM(tokens, n))) continue;
+        PyObject *answer = call_quietly(PyTuple_GET_ITEM(watches, 2 * n + 1), args, 4);
+        goes_on = answer || absorb_error(true);
+        Py_XDECREF(answer);
+    }
+    Py_XDECREF(args[1]);
+    if (goes_on) return PyErr_Restore(type, value, traceback), result;
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    Py_XDECREF(result);
+    return NULL;
+}
+
+static APART PyObject *record_watched(const Launch *l, Thread *thread) {
+    PyObject *watches = Py_NewRef(l->kernel->watches), *result = NULL;
+    PyObject *tokens = PyTuple_New(PyTuple_GET_SIZE(watches) / 2);
+    if (tokens) {
+        /* It may have gaps, which `gc.get_objects` must not come across. */
+        PyObject_GC_UnTrack(tokens);
+        uint64_t start_ns = 0;
+        if (run_before(l, watches, tokens))
+            result = l->kernel->trace_serial == trace.serial ? record(l, thread, &start_ns)
+                                                             : call_target(l);
+        result = run_after(watches, tokens, start_ns, result);
+        Py_DECREF(tokens);
+    }
+    Py_DECREF(watches);
+    return result;
+}
+
+/* Its own generator, so that the program's random numbers stay as they were. */
+static bool sampled(void) {
+    static uint64_t state;
+    uint64_t mixed = (state += 0x9e3779b97f4a7c15) + trace_clock.last;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+    return (mixed ^ mixed >> 31) < trace.sample_below;
+}
+
+/* Learns the types of the arguments, and writes nothing. */
+static COLD PyObject *warm_up(const Launch *l, Thread *thread) {
+    Buffer key;
+    buffer_init(&key);
+    if (trace.record_args)
+        encode_call(&key, l->args, (size_t)PyVectorcall_NARGS(l->flags), l->keywords);
+    buffer_free(&key);
+    return key.state == BUFFER_INTERRUPTED ? NULL : call_counted(l, &thread->depth);
+}
+
+HOT PyObject *launch_recorded(const Launch *l, Thread *thread) {
+    Kernel *kernel = l->kernel;
+    if (UNLIKELY(!trace.control->phase || thread->unsampled)) return call_target(l);
+    if (UNLIKELY(trace.numpy_memory)) memory_follow_numpy();
+    if (UNLIKELY(!trace_knows(thread))) return NULL;
+    if (UNLIKELY(kernel->trace_serial != trace.serial)) {
+        if (trace.open && !make_plan(kernel)) return NULL;
+        if (kernel->trace_serial != trace.serial) return call_target(l);
+    }
+    if (UNLIKELY(!trace_is_active())) return warm_up(l, thread);
+    /* A launch is sampled with all that it calls, so self times stay right. */
+    if (UNLIKELY(trace.sample_below) && !thread->depth && !sampled())
+        return call_counted(l, &thread->unsampled);
+    if (UNLIKELY(!(kernel->recorded_in >> thread->to_static & 1)))
+        return call_counted(l, &thread->depth);
+    return UNLIKELY(kernel->watches) ? record_watched(l, thread) : record(l, thread, NULL);
+}
+
+static COLD bool ask_for_listener(Kernel *kernel) {
+    uint64_t serial = trace.listener_serial;
+    PyObject *choose = Py_NewRef(trace.choose_listener), *api = kernel_api(kernel);
+    PyObject *listen = api ? call_quietly(choose, &api, 1) : NULL;
+    Py_DECREF(choose);
+    if (!listen && !absorb_error(true)) return false;
+    if (listen == Py_None) Py_CLEAR(listen);
+    kernel->listener_serial = serial;
+    Py_XSETREF(kernel->listen, listen);
+    return true;
+}
+
+static APART bool tell_listener(const Launch *l) {
+    PyObject *listen = Py_NewRef(l->kernel->listen);
+    Buffer call;
+    buffer_init(&call);
+    encode_call(&call, l->args, (size_t)PyVectorcall_NARGS(l->flags), l->keywords);
+    bool goes_on = call.state != BUFFER_INTERRUPTED;
+    if (call.state == BUFFER_OK) {
+        PyObject *bytes =
+            PyBytes_FromStringAndSize((char *)call.start, (Py_ssize_t)buffer_size(&call));
+        PyObject *answer = bytes ? call_quietly(listen, &bytes, 1) : NULL;
+        goes_on = answer || absorb_error(true);
+        Py_XDECREF(answer);
+        Py_XDECREF(bytes);
+    }
+    buffer_free(&call);
+    Py_DECREF(listen);
+    return goes_on;
+}
+
+static APART PyObject *launch_listened(const Launch *l, Thread *thread) {
+    Kernel *kernel = l->kernel;
+    if (kernel->listener_serial != trace.listener_serial && !ask_for_listener(kernel)) return NULL;
+    bool heard = kernel->listen && !thread->listened;
+    if (heard && !tell_listener(l)) return NULL;
+    thread->listened += heard;
+    PyObject *result = launch_recorded(l, thread);
+    thread->listened -= heard && thread->listened;
+    return result;
+}
+
+static APART PyObject *launch_observed(PyObject *self, PyObject *const *args, size_t flags,
+                                       PyObject *keywords) {
+    Launch l = {(Kernel *)self, args, flags, keywords};
+    if (UNLIKELY(!l.kernel->target) && !kernel_target(l.kernel)) return NULL;
+    Thread *thread = &this_thread;
+    /* Hides where the address came from; the compiler would look it up at every use. */
+    __asm__("" : "+r"(thread));
+    if (UNLIKELY(thread->quiet || thread->simulating)) return call_target(&l);
+    if (UNLIKELY(trace.choose_listener)) return launch_listened(&l, thread);
+    return launch_recorded(&l, thread);
+}
+
+PyObject *kernel_launch(PyObject *self, PyObject *const *args, size_t flags, PyObject *keywords) {
+    Launch l = {(Kernel *)self, args, flags, keywords};
+    if (trace.control->phase || UNLIKELY(trace.choose_listener || !l.kernel->target))
+        return launch_observed(self, args, flags, keywords);
+    return call_target(&l);
+}

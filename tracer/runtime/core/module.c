@@ -1,0 +1,105 @@
+/* The extension module, and its calls into the recorder's Python code. */
+#include "kernel.h"
+#include "allocator.h"
+#include "trace.h"
+#include "rules.h"
+
+extern PyTypeObject SpanType;
+extern PyMethodDef span_functions[];
+
+Bridge bridge;
+static PyObject *kind_facts;
+
+PyObject *call_quietly(PyObject *function, PyObject *const *args, size_t count) {
+    /* Another thread may stop the recording that owns the function. */
+    Py_INCREF(function);
+    this_thread.quiet++;
+    PyObject *answer = PyObject_Vectorcall(function, args, count, NULL);
+    this_thread.quiet--;
+    Py_DECREF(function);
+    return answer;
+}
+
+COLD bool absorb_error(bool report) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *args[] = {value, traceback ? traceback : Py_None, report ? Py_True : Py_False};
+    PyObject *absorbed = call_quietly(bridge.absorb, args, 3);
+    Py_XDECREF(absorbed);
+    if (absorbed == Py_False) return PyErr_Restore(type, value, traceback), false;
+    Py_DECREF(type);
+    Py_DECREF(value);
+    Py_XDECREF(traceback);
+    /* Near the recursion limit even the report fails. */
+    if (!absorbed && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+    return !PyErr_Occurred();
+}
+
+static PyObject *connect(PyObject *module, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"classify", "declare", "resolve",    "attribute", "reduce",
+                               "decorate", "absorb",  "span_event", "package",   "call",
+                               NULL};
+    Bridge b;
+    PyObject *call;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOOOOOUO", keywords, &b.classify, &b.declare,
+                                     &b.resolve, &b.attribute, &b.reduce, &b.decorate, &b.absorb,
+                                     &b.span_event, &b.package, &call))
+        return NULL;
+    /* Straight into the dict, so that the call slot stays in C; see bridge.py. */
+    if (PyDict_SetItemString(KernelType.tp_dict, "__call__", call)) return NULL;
+    PyType_Modified(&KernelType);
+    for (PyObject **field = (PyObject **)&b; field < (PyObject **)(&b + 1); field++)
+        Py_INCREF(*field);
+    bridge = b;
+    Py_RETURN_NONE;
+}
+
+static PyObject *add_kind(PyObject *module, PyObject *args) {
+    PyObject *description, *facts;
+    if (!PyArg_ParseTuple(args, "SO", &description, &facts)) return NULL;
+    Py_ssize_t number = definitions_add_kind(description);
+    PyObject *id = number < 0 ? NULL : PyLong_FromSsize_t(number);
+    if (id && PyDict_SetItem(kind_facts, id, facts)) Py_CLEAR(id);
+    return id;
+}
+
+static PyObject *kinds(PyObject *module, PyObject *unused) { return Py_NewRef(kind_facts); }
+
+static PyObject *name_type(PyObject *module, PyObject *type) {
+    if (!PyType_Check(type)) return PyErr_Format(PyExc_TypeError, "not a type");
+    return type_name((PyTypeObject *)type);
+}
+
+static PyObject *forget_types(PyObject *module, PyObject *unused) {
+    rules_forget();
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"connect", METHOD(connect), METH_VARARGS | METH_KEYWORDS},
+    {"add_kind", add_kind, METH_VARARGS},
+    {"kinds", kinds, METH_NOARGS},
+    {"type_name", name_type, METH_O},
+    {"forget_types", forget_types, METH_NOARGS},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tracebind.runtime._core", NULL, -1,
+                                 methods};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = (kind_facts = PyDict_New()) ? PyModule_Create(&definition) : NULL;
+    if (!module) return NULL;
+    if (PyModule_AddFunctions(module, trace_methods) ||
+        PyModule_AddFunctions(module, kernel_functions) ||
+        PyModule_AddFunctions(module, span_functions) ||
+        PyModule_AddFunctions(module, memory_methods) || PyModule_AddType(module, &KernelType) ||
+        PyModule_AddType(module, &SpanType)) {
+        Py_DECREF(module);
+        return NULL;
+    }
+    trace_setup();
+    return module;
+}

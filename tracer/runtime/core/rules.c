@@ -1,0 +1,72 @@
+#include "rules.h"
+
+#define SLOTS 1024
+
+/* Types are held weakly, since a class can keep anything alive. */
+typedef struct {
+    PyTypeObject *type;
+    PyObject *watch;
+    TypeRule rule;
+} Slot;
+
+static Slot slots[SLOTS];
+
+static Slot *slot_of(PyTypeObject *type) {
+    return &slots[((uintptr_t)type * 0x9e3779b97f4a7c15 >> 40) % (SLOTS / 2) * 2];
+}
+
+static PyObject *type_died(PyObject *unused, PyObject *watch) {
+    for (Slot *slot = slots; slot < slots + SLOTS; slot++)
+        if (slot->watch == watch) slot->type = NULL;
+    Py_RETURN_NONE;
+}
+
+static COLD bool learn(PyTypeObject *type, TypeRule *rule) {
+    static PyMethodDef method = {"type_died", type_died, METH_O};
+    static PyObject *callback, *kept;
+    *rule = (TypeRule){READ_OPAQUE};
+    if (!callback && !(callback = PyCFunction_New(&method, NULL))) return absorb_error(true);
+    if (!kept && !(kept = PySet_New(NULL))) return absorb_error(true);
+
+    PyObject *answer = call_quietly(bridge.classify, (PyObject **)&type, 1), *watch = NULL;
+    TypeRule learnt;
+    int reading;
+    unsigned long long detail;
+    if (answer &&
+        PyArg_ParseTuple(answer, "iOOK", &reading, &learnt.describe, &learnt.kind_of, &detail) &&
+        !PySet_Add(kept, learnt.describe) && !PySet_Add(kept, learnt.kind_of))
+        watch = PyWeakref_NewRef((PyObject *)type, callback);
+    Py_XDECREF(answer);
+    if (!watch) return absorb_error(true);
+
+    learnt.reading = (Reading)reading;
+    learnt.detail = (void *)(uintptr_t)detail;
+    *rule = learnt;
+    Slot *pair = slot_of(type);
+    PyObject *evicted = pair[1].watch;
+    pair[1] = pair[0];
+    pair[0] = (Slot){type, watch, learnt};
+    Py_XDECREF(evicted);
+    return true;
+}
+
+bool rule_of_type(PyTypeObject *type, TypeRule *rule) {
+    Slot *slot = slot_of(type);
+    if (UNLIKELY(slot->type != type) && (++slot)->type != type) return learn(type, rule);
+    *rule = slot->rule;
+    return true;
+}
+
+PyObject *type_name(PyTypeObject *type) {
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE)) return PyUnicode_FromString(type->tp_name);
+    PyObject *name = ((PyHeapTypeObject *)type)->ht_qualname;
+    PyObject *module = PyDict_GetItemString(type->tp_dict, "__module__");
+    if (!module || !PyUnicode_Check(module) ||
+        !PyUnicode_CompareWithASCIIString(module, "builtins"))
+        return PyUnicode_FromFormat("%U", name);
+    return PyUnicode_FromFormat("%U.%U", module, name);
+}
+
+void rules_forget(void) {
+    for (Slot *slot = slots; slot < slots + SLOTS; slot++) slot->type = NULL;
+}

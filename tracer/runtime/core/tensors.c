@@ -1,0 +1,156 @@
+#include "tensors.h"
+
+#define MOST_KINDS 256
+#define MOST_DIMENSIONS 64
+#define TORCH_INLINE_DIMENSIONS 5
+#define TORCH_DTYPE_AND_DEVICE 0xffffffffff
+
+/* The start of c10::TensorImpl. libraries/torch.py checks it against tensors of known
+ * shape before this is used. Reading it runs no mode, and cannot copy or raise. */
+typedef struct {
+    void *vtable, *references, *storage, *autograd, *extra, *version, *python_object;
+    size_t dimensions;
+    union {
+        int64_t *outside;
+        int64_t inside[2 * TORCH_INLINE_DIMENSIONS];
+    } extents;
+    int64_t storage_offset, count;
+    uint64_t dtype_and_device, dispatch_keys;
+} TorchImpl;
+
+typedef struct {
+    PyObject_HEAD
+    TorchImpl *impl;
+} TorchTensor;
+
+/* DLPack 1's tensor and C exchange table. */
+typedef struct {
+    void *data;
+    uint64_t device;
+    int32_t dimensions;
+    uint32_t dtype;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+} DLTensor;
+
+typedef struct {
+    uint32_t major, minor;
+    void *previous, *allocator, *export_managed, *import_managed;
+    int (*view)(void *tensor, DLTensor *out);
+} DLExchange;
+
+typedef struct {
+    uint64_t first, second;
+    Reading reading;
+    uint32_t id;
+} Kind;
+
+PyTypeObject *numpy_array_type;
+uint32_t numpy_kinds[NUMPY_BUILTIN_DTYPES];
+
+static Kind kinds[MOST_KINDS];
+static int kind_count;
+
+static COLD uint32_t learn_kind(Buffer *b, PyObject *tensor, const TypeRule *rule, Kind kind) {
+    if (kind_count == MOST_KINDS) return 0;
+    PyObject *answer = call_quietly(rule->kind_of, &tensor, 1);
+    kind.id = answer ? (uint32_t)PyLong_AsUnsignedLong(answer) : 0;
+    Py_XDECREF(answer);
+    if (PyErr_Occurred()) {
+        if (!absorb_error(false)) b->state = BUFFER_INTERRUPTED;
+        return 0;
+    }
+    if (kind_count < MOST_KINDS) kinds[kind_count++] = kind;
+    return kind.id;
+}
+
+/* May run Python code, so sizes are read only afterwards. */
+HOT uint32_t kind_of(Buffer *b, PyObject *tensor, const TypeRule *rule, uint64_t first,
+                     uint64_t second) {
+    for (const Kind *kind = kinds; kind < kinds + kind_count; kind++)
+        if (kind->first == first && kind->second == second && kind->reading == rule->reading)
+            return kind->id;
+    return learn_kind(b, tensor, rule, (Kind){first, second, rule->reading, 0});
+}
+
+static bool read_numpy_array(Buffer *b, PyObject *object, const TypeRule *rule) {
+    const NumpyArray *array = (NumpyArray *)object;
+    if (!has_plain_dtype(array)) return false;
+    int number = array->dtype->number;
+    numpy_array_type = Py_TYPE(object);
+    numpy_kinds[number] = kind_of(b, object, rule, (uint64_t)number, 0);
+    return read_known_array(b, object);
+}
+
+static bool read_numpy_scalar(Buffer *b, PyObject *scalar, const TypeRule *rule) {
+    size_t size = (size_t)rule->detail;
+    uint32_t kind = kind_of(b, scalar, rule, (uintptr_t)Py_TYPE(scalar), 0);
+    if (!kind) return false;
+    if (b->metadata_only) return put_tensor(b, false, kind, 0, NULL, NULL);
+    if (!buffer_room(b, size)) return false;
+    *b->at = 'n';
+    b->at = put_bytes(put_number(put_number(b->at + 1, kind), size), scalar + 1, size);
+    return true;
+}
+
+static bool read_torch(Buffer *b, PyObject *tensor, const TypeRule *rule) {
+    bool (*requires_grad)(const TorchImpl *) = (bool (*)(const TorchImpl *))rule->detail;
+    const TorchImpl *impl = ((TorchTensor *)tensor)->impl;
+    /* Symbolic sizes are among what `extra` holds. */
+    if (UNLIKELY(!impl || impl->extra)) return false;
+    uint32_t kind = kind_of(b, tensor, rule, impl->dtype_and_device & TORCH_DTYPE_AND_DEVICE,
+                            impl->dispatch_keys);
+    if (UNLIKELY(!kind || impl != ((TorchTensor *)tensor)->impl)) return false;
+    bool inside = impl->dimensions <= TORCH_INLINE_DIMENSIONS;
+    const int64_t *shape = inside ? impl->extents.inside : impl->extents.outside;
+    return put_tensor(b, impl->autograd && requires_grad(impl), kind, impl->dimensions, shape,
+                      shape + (inside ? TORCH_INLINE_DIMENSIONS : impl->dimensions));
+}
+
+static bool is(PyObject *expected, PyObject *answer) {
+    Py_XDECREF(answer);
+    return answer == expected;
+}
+
+/* The exchange API crashes on a tensor that is sparse or has no memory. */
+static bool view_paddle(PyObject *tensor, const DLExchange *exchange, DLTensor *view,
+                        bool *requires_grad) {
+    static PyObject *dense, *initialized, *stop_gradient;
+    if (UNLIKELY(!stop_gradient) &&
+        !((dense = PyUnicode_InternFromString("is_dense")) &&
+          (initialized = PyUnicode_InternFromString("_is_initialized")) &&
+          (stop_gradient = PyUnicode_InternFromString("stop_gradient"))))
+        return false;
+    if (!is(Py_True, PyObject_CallMethodNoArgs(tensor, dense)) ||
+        !is(Py_True, PyObject_CallMethodNoArgs(tensor, initialized)))
+        return false;
+    *requires_grad = is(Py_False, PyObject_GetAttr(tensor, stop_gradient));
+    return !PyErr_Occurred() && !exchange->view(tensor, view) && view->dimensions >= 0 &&
+           view->dimensions <= MOST_DIMENSIONS && (view->strides || !view->dimensions);
+}
+
+static APART bool read_paddle(Buffer *b, PyObject *tensor, const TypeRule *rule) {
+    DLTensor view = {0};
+    bool requires_grad;
+    if (!view_paddle(tensor, rule->detail, &view, &requires_grad)) {
+        if (PyErr_Occurred() && !absorb_error(false)) b->state = BUFFER_INTERRUPTED;
+        return false;
+    }
+    int64_t shape[MOST_DIMENSIONS], strides[MOST_DIMENSIONS];
+    for (int n = 0; n < view.dimensions; n++) {
+        shape[n] = view.shape[n];
+        strides[n] = view.strides[n];
+    }
+    uint32_t kind = kind_of(b, tensor, rule, view.dtype, view.device);
+    return kind && put_tensor(b, requires_grad, kind, (size_t)view.dimensions, shape, strides);
+}
+
+bool read_tensor(Buffer *b, PyObject *tensor, const TypeRule *rule) {
+    switch (rule->reading) {
+    case READ_TORCH: return read_torch(b, tensor, rule);
+    case READ_PADDLE: return read_paddle(b, tensor, rule);
+    case READ_NUMPY_ARRAY: return read_numpy_array(b, tensor, rule);
+    case READ_NUMPY_SCALAR: return read_numpy_scalar(b, tensor, rule);
+    default: return false;
+    }
+}

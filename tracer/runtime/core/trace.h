@@ -1,0 +1,41 @@
+/* The recording that this process takes part in, if any. */
+#pragma once
+
+#include "base.h"
+
+/* The same numbers as in schedule.py. */
+enum { PHASE_OFF, PHASE_ACTIVE, PHASE_WARM_UP };
+
+/* Shared by a recording's processes, so that children follow its steps and its end. */
+typedef struct {
+    volatile uint32_t phase, step;
+    uint64_t lost; /* by children that have no file to count in */
+} Control;
+
+typedef struct {
+    Control *control;
+    uint64_t serial; /* changes with the recording */
+    PyObject *plan, *plans, *span_filter, *thread_name;
+    uint64_t sample_below; /* 0 records every launch */
+    int stack_depth;
+    bool open, record_args, numpy_memory;
+
+    PyObject *choose_listener;
+    uint64_t listener_serial;
+} Trace;
+
+extern Trace trace;
+extern PyMethodDef trace_methods[];
+
+void trace_setup(void);
+bool trace_greet_thread(Thread *thread);
+/* Counts what could not be written. May run Python code. */
+void trace_lose(uint64_t count);
+uint64_t trace_thread_id(void);
+
+HOT bool trace_is_active(void) { return trace.control->phase == PHASE_ACTIVE; }
+
+/* Makes sure that the thread has its id and name. False means interrupted. */
+HOT bool trace_knows(Thread *thread) {
+    return LIKELY(thread->trace_serial == trace.serial) || trace_greet_thread(thread);
+}
