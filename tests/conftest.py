@@ -11,6 +11,16 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """Tests use no cache of the user's, and take no rank or trace from the shell."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        for name in ("RANK", "SLURM_PROCID", "TRACEBIND_TRACE", "TRACEBIND_OPTIONS"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

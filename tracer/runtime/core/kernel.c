@@ -4,6 +4,13 @@
 
 static PyObject *targets;
 
+/* torch.compile reads an object's dict past any `__getattr__`, so the two share one. */
+static void share_dict(Kernel *self) {
+    if (self->dict || PyType_Check(self->target)) return;
+    self->dict = PyObject_GenericGetDict(self->target, NULL);
+    PyErr_Clear();
+}
+
 /* Thousands are made when a binding is imported, so all else waits for first use. */
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"target", "event",     "params", "name",   "level",    "device",
@@ -25,6 +32,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     self->target = function == Py_None ? NULL : Py_NewRef(function);
     self->name = Py_NewRef(name);
     self->args = Py_NewRef(args);
+    if (self->target) share_dict(self);
     if (kwargs && !(self->kwargs = PyDict_Copy(kwargs))) Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -39,7 +47,11 @@ static PyObject *keep_first(PyObject **field, PyObject *made) {
 
 PyObject *kernel_target(Kernel *self) {
     if (self->target) return self->target;
-    return keep_first(&self->target, PyObject_CallOneArg(bridge.resolve, self->name));
+    if (keep_first(&self->target, PyObject_CallOneArg(bridge.resolve, self->name))) {
+        share_dict(self);
+        return self->target;
+    }
+    return NULL;
 }
 
 PyObject *kernel_api(Kernel *self) {
@@ -53,6 +65,7 @@ static int kernel_traverse(Kernel *self, visitproc visit, void *arg) {
     Py_VISIT(self->args);
     Py_VISIT(self->kwargs);
     Py_VISIT(self->api);
+    Py_VISIT(self->dict);
     Py_VISIT(self->children);
     return 0;
 }
@@ -62,6 +75,7 @@ static int kernel_clear(Kernel *self) {
     Py_CLEAR(self->listen);
     Py_CLEAR(self->kwargs);
     Py_CLEAR(self->api);
+    Py_CLEAR(self->dict);
     Py_CLEAR(self->children);
     return 0;
 }
@@ -112,6 +126,9 @@ static PyObject *kernel_repr(Kernel *self) {
 }
 
 static PyObject *kernel_getattr(Kernel *self, PyObject *name) {
+    /* The type's own `__call__` is for compilers, and records nothing. */
+    if (PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "__call__"))
+        return PyObject_GetAttrString((PyObject *)self, "_launch");
     PyObject *found = self->children ? PyDict_GetItemWithError(self->children, name) : NULL;
     if (found || PyErr_Occurred()) return Py_XNewRef(found);
     found = PyObject_GenericGetAttr((PyObject *)self, name);
@@ -169,6 +186,11 @@ static PyObject *kernel_reduce(PyObject *self, PyObject *unused) {
 
 static PyObject *kernel_copy(PyObject *self, PyObject *unused) { return Py_NewRef(self); }
 
+static PyObject *kernel_call(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+    return kernel_launch(self, args, (size_t)count, keywords);
+}
+
 static PyGetSetDef attributes[] = {
     {"__wrapped__", (getter)get_wrapped},
     {"__doc__", (getter)get_doc},
@@ -176,6 +198,7 @@ static PyGetSetDef attributes[] = {
 };
 
 static PyMethodDef methods[] = {
+    {"_launch", METHOD(kernel_call), METH_FASTCALL | METH_KEYWORDS},
     {"__dir__", METHOD(kernel_dir), METH_NOARGS},
     {"__reduce__", kernel_reduce, METH_NOARGS},
     {"__copy__", kernel_copy, METH_NOARGS},
@@ -195,6 +218,7 @@ PyTypeObject KernelType = {
     .tp_clear = (inquiry)kernel_clear,
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(Kernel, vectorcall),
+    .tp_dictoffset = offsetof(Kernel, dict),
     .tp_weaklistoffset = offsetof(Kernel, weak_references),
     .tp_hash = kernel_hash,
     .tp_richcompare = kernel_compare,

@@ -20,7 +20,7 @@ typedef struct {
     PyObject *listen;
 
     PyObject *name, *args, *kwargs; /* as it was made */
-    PyObject *api, *children, *weak_references;
+    PyObject *api, *dict, *children, *weak_references;
 } Kernel;
 
 extern PyTypeObject KernelType;
