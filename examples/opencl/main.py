@@ -18,7 +18,7 @@ import tracebind
 
 STEPS = 3
 SIGNALS = 4
-SAMPLES = 1 << 18
+SAMPLES = 1 << 16
 GAIN = 2.0
 
 Array = npt.NDArray[np.float32]

@@ -92,6 +92,10 @@ class Backlog:
 
     def lose(self, error: Exception) -> None:
         """Tell of a reason at once, and of its repeats at the end."""
+        if not isinstance(error, UntimedError) and records.raised_by_signal(
+            error.__traceback__
+        ):
+            raise error
         reason = str(error)
         if not isinstance(error, UntimedError):
             reason = f"the timer raised {type(error).__name__}: {reason}"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
-
-import torch
 
 from ...generated.events import TracerEventType
 from ..records import notice, now
 from .identity import stream_id
 from .timers import DeviceEvent, StreamTimer
+
+# A plain import would make every user's type checker read all of PyTorch.
+torch: Any = importlib.import_module("torch")
 
 # `elapsed_time` gives float32 milliseconds, which resolve 60 ns at one second.
 _ANCHOR_EVERY_NS = 1_000_000_000
@@ -33,7 +35,7 @@ class _Device:
         # An event stays with the device on which it was first recorded.
         self.pool: list[Any] = []
         # Streams come from a pool that programs share; few ask for a high priority.
-        self._idle = torch.cuda.Stream(index, priority=-1)  # type: ignore[no-untyped-call]
+        self._idle = torch.cuda.Stream(index, priority=-1)
         self._anchor: _Anchor | None = None
         self._due_ns = 0
 
@@ -41,7 +43,7 @@ class _Device:
         try:
             event = self.pool.pop()
         except IndexError:
-            event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+            event = torch.cuda.Event(enable_timing=True)
         event.record(stream)
         return event
 
@@ -100,13 +102,13 @@ class Timer(StreamTimer):
         if nesting.claimed:
             return None
         # Asking for the current stream would start CUDA, and forbid a later fork.
-        if not declared and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if not declared and not torch.cuda.is_initialized():
             return None
         tensors = _tensors((*args, *kwargs.values()))
         source = next((device for device, _ in tensors if device.type == "cuda"), None)
         target = kwargs.get("device")
         if source is None and type(target) in (str, torch.device):
-            named = torch.device(target)  # type: ignore[arg-type]
+            named = torch.device(target)
             stream = torch.cuda.current_stream(named if named.type == "cuda" else None)
         else:
             stream = torch.cuda.current_stream(source)
@@ -200,7 +202,7 @@ def _is_capturing(stream: Any) -> bool:
         return torch.cuda.is_current_stream_capturing()
 
 
-def _tensors(values: Iterable[Any]) -> list[tuple[torch.device, int]]:
+def _tensors(values: Iterable[Any]) -> list[tuple[Any, int]]:
     """The device and the size in bytes of each tensor, in lists too."""
     found = []
     with torch._C.DisableTorchFunction():

@@ -1,0 +1,126 @@
+"""The cost of device timing, and what running on two streams gains."""
+
+from __future__ import annotations
+
+import importlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tracebind
+
+from .harness import Row, interleave, timed
+
+_LAUNCHES = 2000
+_SPEC = """
+module: benchmark_pipeline
+programs:
+  - name: front
+    inputs: [x]
+    instructions:
+      - {out: h, call: numpy.sin, args: [x], stream: first}
+      - {out: y, call: numpy.cos, args: [h], stream: first,
+         force_record_event: true, event_to_record: sent}
+    outputs: [y]
+  - name: back
+    inputs: [y]
+    instructions:
+      - {out: h, call: numpy.sin, args: [y], stream: second, events_to_wait: [sent]}
+      - {out: z, call: numpy.cos, args: [h], stream: second}
+    outputs: [z]
+"""
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _opencl(Path(folder))
+        yield from _pipeline(Path(folder))
+
+
+def _opencl(folder: Path) -> Iterator[Row]:
+    try:
+        import pyopencl as cl
+
+        context = cl.create_some_context(interactive=False)
+    except Exception as error:
+        print(f"Skipping OpenCL: {error}", file=sys.stderr)
+        return
+    queue = cl.CommandQueue(
+        context, properties=cl.command_queue_properties.PROFILING_ENABLE
+    )
+    source = "kernel void bump(global float *x) { x[get_global_id(0)] += 1; }"
+    bare = cl.Kernel(cl.Program(context, source).build(), "bump")
+    wrapped = tracebind.Kernel("benchmark.bump", function=bare, device="opencl")
+    x = cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)
+
+    def launch(kernel: Callable[..., Any]) -> None:
+        for _ in range(_LAUNCHES):
+            kernel(queue, (16,), None, x)
+        queue.finish()
+
+    def recorded() -> float:
+        with tracebind.Profiler(tempfile.mkdtemp(dir=folder)) as profiler:
+            start = time.perf_counter()
+            launch(wrapped)
+            # Collects what is left, so that none of the cost goes uncounted.
+            profiler.step()
+            return time.perf_counter() - start
+
+    times = interleave(
+        {"bare": lambda: timed(lambda: launch(bare)), "timed": recorded}, 31
+    )
+    each = {name: seconds / _LAUNCHES * 1e6 for name, seconds in times.items()}
+    yield Row(
+        "Device-timed OpenCL launch, collection included, over a bare enqueue",
+        times["timed"] / times["bare"],
+        at_most=1.3,
+        detail=f"{each['timed']:.1f} us, {each['bare']:.1f} us",
+    )
+
+
+def _pipeline(folder: Path) -> Iterator[Row]:
+    (folder / "spec.yaml").write_text(_SPEC, encoding="utf-8")
+    command = [sys.executable, "-m", "tracebind", "generate", "spec.yaml", "--out", "."]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    sys.path.insert(0, str(folder))
+    try:
+        pipeline = importlib.import_module("benchmark_pipeline")
+        yield _stages(pipeline, 32, 200_000)
+        yield _stages(pipeline, 500, 16)
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _stages(pipeline: Any, count: int, size: int) -> Row:
+    inputs = list(np.random.default_rng(0).random((count, size)))
+
+    def in_sequence() -> list[Any]:
+        return [np.cos(np.sin(np.cos(np.sin(x)))) for x in inputs]
+
+    def on_streams() -> list[Any]:
+        handles = []
+        with tracebind.MicroBatch() as batch:
+            for x in inputs:
+                handles.append(
+                    pipeline.back(pipeline.front(x, batch=batch), batch=batch)
+                )
+                batch = batch.next()
+        return [handle.result() for handle in handles]
+
+    np.testing.assert_array_equal(on_streams(), in_sequence())
+    times = interleave(
+        {"sequence": lambda: timed(in_sequence), "streams": lambda: timed(on_streams)},
+        9,
+    )
+    each = {name: seconds / count * 1e6 for name, seconds in times.items()}
+    return Row(
+        f"Two-stream pipeline over the same work in sequence, {size:,} elements",
+        times["streams"] / times["sequence"],
+        detail=f"{each['streams']:,.1f} us, {each['sequence']:,.1f} us a micro-batch",
+    )

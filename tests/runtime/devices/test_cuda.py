@@ -1,0 +1,242 @@
+"""The CUDA timer and executor: on a simulated device, and on a GPU where there is one."""
+
+import inspect
+import sys
+import threading
+import time
+import weakref
+
+import pytest
+
+from tests.runtime.devices.simulated_cuda import Tensor, simulated_torch
+from tracebind import Kernel, MicroBatch, Profiler, TracerEventType
+from tracebind.analysis import load
+
+TIMER = "tracebind.runtime.devices.cuda"
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    fake = simulated_torch()
+    monkeypatch.setitem(sys.modules, "torch", fake)
+    monkeypatch.delitem(sys.modules, TIMER, raising=False)
+    yield fake
+    sys.modules.pop(TIMER, None)
+    for stream in fake.simulation.streams:
+        stream.queue.shutdown()
+    assert fake.simulation.violations == []
+
+
+def op(torch, work=int, event=TracerEventType.DygraphKernelLaunch, **options):
+    def launch(x):
+        torch.cuda.current_stream(getattr(x, "device", None)).queue.submit(work)
+        return x
+
+    return Kernel("test.op", event, function=launch, **options)
+
+
+def events(folder):
+    return load(folder).rows("select * from device_events order by queued_ns")
+
+
+def test_the_launch_returns_and_its_time_comes_later(tmp_path, torch):
+    gate, times = threading.Event(), []
+
+    def work():
+        gate.wait(30)
+        times.append(time.monotonic_ns())
+
+    x = Tensor()
+    alive = weakref.ref(x)
+    with Profiler(tmp_path, device="cuda") as profiler:
+        op(torch, work)(x)
+        del x
+        profiler.step()
+        assert alive() is None and not times
+        time.sleep(0.05)
+        gate.set()
+    [row] = events(tmp_path)
+    assert (row["event"], row["timer"], row["step"]) == ("Kernel", "cuda", 0)
+    assert abs(row["end_ns"] - times[0]) < 5e9
+    assert row["end_ns"] > row["queued_end_ns"] + 45_000_000
+
+
+def test_events_are_pooled_by_device_and_follow_the_current_stream(tmp_path, torch):
+    launch = op(torch)
+    with Profiler(tmp_path, device="cuda", sync_enable=True):
+        for _ in range(50):
+            launch(Tensor("cuda:0"))
+            launch(Tensor("cuda:1"))
+        with torch.cuda.stream(torch.cuda.Stream(1)):
+            launch(Tensor("cuda:1"))
+    rows = events(tmp_path)
+    assert [row["device"] for row in rows] == [0, 1] * 50 + [1]
+    assert len({row["stream"] for row in rows}) == 3
+    assert torch.simulation.events < 40
+
+
+def test_host_launches_get_no_device_time(tmp_path, torch):
+    with Profiler(tmp_path, device="cuda"):
+        op(torch)(Tensor("cpu"))
+        op(torch, name="own", device="cuda")(0x7F00)
+        Kernel("test.zeros", function=lambda device: Tensor(device))(device="cuda:1")
+        Kernel("test.to", function=lambda x: Tensor("cpu"))(Tensor())
+    assert [
+        (r["name"], r["event"], r["device"], r["bytes"] or 0) for r in events(tmp_path)
+    ] == [
+        ("own", "Kernel", 0, 0),
+        ("zeros", "Kernel", 1, 0),
+        ("to", "Memcpy", 0, 64),
+    ]
+
+
+@pytest.mark.parametrize(("device", "timed"), [(None, "op"), ("cuda", "outer")])
+def test_nested_launches_count_once(tmp_path, torch, device, timed):
+    inner = op(torch)
+    outer = Kernel("test.outer", function=lambda x: inner(x), device=device)
+    with Profiler(tmp_path, device="cuda"):
+        outer(Tensor())
+        inner(Tensor())
+    assert [row["name"] for row in events(tmp_path)] == [timed, "op"]
+
+
+def test_a_graph_capture_is_left_alone(tmp_path, torch):
+    gate, launch = threading.Event(), op(torch)
+    with Profiler(tmp_path, device="cuda") as profiler:
+        op(torch, gate.wait)(Tensor())
+        with torch.simulation.capture():
+            gate.set()
+            profiler.step()
+            launch(Tensor())
+            other = threading.Thread(target=launch, args=[Tensor("cuda:1")])
+            other.start()
+            other.join()
+        launch(Tensor())
+    trace = load(tmp_path)
+    assert (trace.count("launches"), trace.count("device_events")) == (4, 2)
+    assert "graph capture" in str(trace.warnings)
+
+
+def test_programs_wait_on_the_device(tmp_path, torch):
+    gate, order, x = threading.Event(), [], Tensor()
+    streams = {name: torch.cuda.Stream() for name in "ab"}
+
+    def step(name):
+        return op(
+            torch,
+            lambda: order.append(name),
+            TracerEventType.StaticKernelLaunch,
+            name=name,
+        )
+
+    op(torch, lambda: (gate.wait(30), order.append("input")))(x)
+    with Profiler(tmp_path), MicroBatch(streams) as batch:
+        a, b = batch.stream("a"), batch.stream("b")
+        h = a.launch(step("first"), x)
+        b.wait(a.record("e"))
+        handle = b.output(b.launch(step("second"), h), "y")
+        assert not handle.done()
+        gate.set()
+    assert order == ["input", "first", "second"]
+    assert handle.result() is x and x.streams == set(streams.values())
+    first, second = events(tmp_path)
+    assert (first["stream_name"], second["stream_name"]) == ("a", "b")
+    [wait] = load(tmp_path).rows("select * from syncs where op = 'wait'")
+    assert (wait["name"], wait["launch_id"]) == ("e", second["launch_id"])
+
+
+def test_a_program_can_be_captured(tmp_path, torch):
+    stream = torch.cuda.Stream()
+    launch = op(torch, event=TracerEventType.StaticKernelLaunch)
+    with (
+        Profiler(tmp_path),
+        torch.simulation.capture(stream),
+        MicroBatch({"a": stream}) as batch,
+    ):
+        a = batch.stream("a")
+        a.launch(launch, Tensor())
+        a.record("e")
+    assert (load(tmp_path).count("launches"), events(tmp_path)) == (1, [])
+
+
+@pytest.fixture
+def real():
+    return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.mark.frameworks
+def test_the_simulation_has_pytorchs_names_and_parameters(real):
+    fake = simulated_torch().cuda
+    pairs = [(getattr(fake, name), getattr(real.cuda, name)) for name in vars(fake)]
+    for name in ("Event", "Stream"):
+        ours, theirs = getattr(fake, name), getattr(real.cuda, name)
+        pairs += [(f, getattr(theirs, n)) for n, f in vars(ours).items() if n[0] != "_"]
+    for ours, theirs in pairs:
+        wanted = list(inspect.signature(ours).parameters)
+        function = theirs.__new__ if inspect.isclass(theirs) else theirs
+        offered = [
+            name for name in inspect.signature(function).parameters if name != "cls"
+        ]
+        assert wanted == offered[: len(wanted)], theirs
+
+
+@pytest.mark.frameworks
+def test_without_a_gpu_the_timer_says_so(tmp_path, real):
+    if real.cuda.is_available():
+        pytest.skip("there is a GPU")
+    with pytest.raises(RuntimeError, match="needs a GPU"):
+        Profiler(tmp_path, device="cuda").start()
+
+
+@pytest.mark.frameworks
+@pytest.mark.gpu
+class TestOnAGpu:
+    CYCLES = 200_000_000
+
+    @pytest.fixture(autouse=True)
+    def gpu(self, real):
+        if not real.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+        real.cuda._sleep(1)
+        real.cuda.synchronize()
+
+    def test_device_time_is_not_host_time(self, tmp_path, real):
+        sleep = Kernel("torch.cuda._sleep", device="cuda")
+        with Profiler(tmp_path):
+            began = time.monotonic_ns()
+            sleep(self.CYCLES)
+            assert not real.cuda.current_stream().query()
+            real.cuda.synchronize()
+            ended = time.monotonic_ns()
+        [row] = events(tmp_path)
+        assert began < row["start_ns"] < row["end_ns"] < ended + 1_000_000
+        assert row["end_ns"] - row["start_ns"] > 10 * (
+            row["queued_end_ns"] - row["queued_ns"]
+        )
+
+    def test_ops_and_copies(self, tmp_path, real):
+        x = real.ones(256, 256)
+        with Profiler(tmp_path, device="cuda", capture="torch"):
+            (x + x).cuda().relu()
+        assert [row["event"] for row in events(tmp_path)] == ["Memcpy", "Kernel"]
+
+    def test_graph_capture_and_replay(self, tmp_path, real):
+        x, graph = real.ones(4, device="cuda"), real.cuda.CUDAGraph()
+        add = Kernel("torch.add")
+        with Profiler(tmp_path, device="cuda"):
+            add(x, x)
+            with real.cuda.graph(graph):
+                y = add(x, x)
+            Kernel("torch.cuda.CUDAGraph.replay", device="cuda")(graph)
+        assert y.tolist() == [2] * 4
+        assert [row["name"] for row in events(tmp_path)] == ["add", "replay"]
+
+    def test_streams_wait_for_each_other(self, real):
+        x = real.zeros(4, device="cuda")
+        with MicroBatch({name: real.cuda.Stream() for name in "ab"}) as batch:
+            a, b = batch.stream("a"), batch.stream("b")
+            a.launch(real.cuda._sleep, self.CYCLES)
+            a.launch(real.Tensor.add_, x, 1)
+            b.wait(a.record("added"))
+            y = b.output(b.launch(real.mul, x, 3), "y")
+        assert y.result().tolist() == [3] * 4
