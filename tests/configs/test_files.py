@@ -82,8 +82,8 @@ def test_ranges_widen_and_sizes_that_vary_become_unknown():
 
 
 def test_a_config_that_also_returned_stands_for_that():
-    assert merged("m.f() raises 'E'", "m.f() -> 1", "m.f()") == [
-        "m.f() -> 1  # calls=3"
+    assert merged("m.f() unfinished", "m.f() raises 'E'", "m.f() -> 1", "m.f()") == [
+        "m.f() -> 1  # calls=4"
     ]
 
 

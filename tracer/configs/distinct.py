@@ -132,7 +132,11 @@ def _merged(first: Call, other: Call, widen: bool) -> Call:
         first = first._replace(result=(_common(first.result[0], other.result[0]),))
         if widen:
             first = first._replace(config=_widened(first.config, other.config))
-    elif other.result or (not first.result and first.raised is None and other.raised):
+    elif (
+        other.result
+        or (not first.result and first.raised is None and other.raised)
+        or first.unfinished
+    ):
         first = other
     return first._replace(calls=total, time_ns=sum(times) if times else None)
 

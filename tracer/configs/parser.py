@@ -43,6 +43,8 @@ class Call(NamedTuple):
     raised: str | None = None
     calls: int = 1
     time_ns: int | None = None
+    # Every launch of it was in flight when its trace ended.
+    unfinished: bool = False
 
 
 class LineError(ConfigError):
@@ -101,6 +103,9 @@ class _Parser:
                 token = self._next()
             elif token == "raises":
                 call = call._replace(raised=constructors.text(self._next()))
+                token = self._next()
+            elif token == "unfinished":
+                call = call._replace(unfinished=True)
                 token = self._next()
             calls.append(call)
         if calls and (counts := _COUNTS.match(token)):

@@ -39,6 +39,8 @@ def format_call(call: Call) -> str:
         line += f" -> {format_value(call.result[0])}"
     elif call.raised is not None:
         line += f" raises {quote(call.raised)}"
+    elif call.unfinished:
+        line += " unfinished"
     line += f"  # calls={call.calls}"
     return line if call.time_ns is None else f"{line} time_ns={call.time_ns}"
 

@@ -42,6 +42,9 @@ _DEFINED = {
     *keyword.kwlist,
 }
 _SPELT_WITH = {"slice", "range", "float", "complex", "int", "bool", "str", "bytes"}
+_PRELOADED = re.compile(
+    r"(numpy|torch|paddle)\.(Tensor|ndarray|linalg|fft|nn\.functional|ops\..*|_C_ops)"
+)
 _UNDEFINED = re.compile(r"empty|^resize")
 _NEEDS_VALUES = re.compile(r"^(linalg_)?cholesky$")
 
@@ -186,6 +189,8 @@ class _Planner:
         return replace(tensor, saved=None)
 
     def _check(self, known: Known, call: Call, has_values: bool) -> None:
+        if call.unfinished:
+            raise Skip("it never finished, and may crash or hang; see --in-flight")
         cap = self._options.max_memory
         if (needed := footprint(known.operation, call)) > cap:
             amount = size(needed) if needed < 2**60 else "over 1 EiB"
@@ -199,7 +204,7 @@ class _Planner:
         if known.spec and root not in LIBRARIES:
             self.plan.modules[root] = known.spec
         # Only running tells which part of a longer name is a module to import.
-        if known.spec and not known.target.startswith("torch.ops.aten."):
+        if known.spec and not _PRELOADED.fullmatch(".".join(parts[:-1])):
             is_taken = root in (_DEFINED - {*LIBRARIES}) or root in vars(builtins)
             direct = len(parts) == 2 and not is_taken
         else:

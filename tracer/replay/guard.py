@@ -22,18 +22,25 @@ _FILE_PARAMETERS = re.compile(
     r"(.*_)?(file|filename|fname|filepath|dir|dirname|directory|folder|url|uri)"
     r"|(.*_)?(?<!contract_)path|cmd|command|shell"
 )
+_MAY_BE_TEXT = re.compile(r"str|bytes|Path|IO|Any|object|[Ff]ile")
 # Words that would catch a user's own kernels, so they hold in these libraries alone.
-_LIBRARY_FILE_WORDS = re.compile(
-    r"(^|[._])(load|save|file|import|jit|hub|compile|export|script|onnx|profiler|distributed"
-    r"|utils|testing|test|info|source|lookfor|show|print|ctypeslib|f2py|run_program"
-    r"|py_func|pyfunc|custom_op|summary|flops|breakpoint|bmat|decode_jpeg)([._]|$)"
+_LIBRARY_MODULES = re.compile(
+    r"\.(jit|hub|compiler|export|onnx|package|library|profiler|distributed|utils|testing"
+    r"|static|inference|datasets?|serialization|ctypeslib|f2py)\."
+)
+_LIBRARY_FILES = re.compile(
+    r"(.*_)?(load|save|file|import|jit|compile|script|print)(_.*)?|test|info|source"
+    r"|lookfor|show_.*|summary|flops|run_program|py_func|run_custom_op|breakpoint|bmat|fork"
+    r"|.*(filename|shared|(?<!may_)share_(memory|cuda)).*|[gs]etattr(ibute)?|setstate"
 )
 _LIBRARY_STATE = re.compile(
     r"set_(?!diff|value|grad_fn|source|data).+|set(err|errcall|bufsize)|(manual_)?seed"
-    r"|(enable|disable|use|init|clear|register|fork|reset)_.*|.*_(in|de)crement_nesting"
+    r"|(enable|disable|use_deterministic|init|clear|register|fork|reset)_.*|.*_(in|de)crement_nesting"
     r"|(de)?init|c_.*|(all_reduce|all_gather|all_to_all|barrier|reduce_scatter|p_send|p_recv).*"
 )
-_LIBRARY_MEMORY = re.compile(r"unsafe_(index|masked_index).*|from_blob|.*data_ptr.*")
+_LIBRARY_MEMORY = re.compile(
+    r"unsafe_(masked_)?index|from_blob|data_ptr|stride_tricks|^paddle.*as_strided"
+)
 
 
 def hazard(known: Known) -> str | None:
@@ -41,19 +48,22 @@ def hazard(known: Known) -> str | None:
     root = known.target.partition(".")[0]
     if root in sys.stdlib_module_names and root not in _PURE_MODULES:
         return _FILES
-    parameters = (name for each in known.api.signatures for name in each.names)
+    parameters = (
+        parameter.name
+        for signature in known.api.signatures
+        for parameter in signature.parameters
+        if _MAY_BE_TEXT.search(parameter.annotation or "Any")
+    )
     if _FILE_NAMES.fullmatch(known.operation) or any(
         map(_FILE_PARAMETERS.fullmatch, parameters)
     ):
         return _FILES
     if library_of(known.target):
-        if _LIBRARY_FILE_WORDS.search(known.target):
+        is_tooling = _LIBRARY_MODULES.search(known.target)
+        if is_tooling or _LIBRARY_FILES.fullmatch(known.operation):
             return _FILES
         if _LIBRARY_STATE.fullmatch(known.operation):
             return _STATE
-        if (
-            _LIBRARY_MEMORY.fullmatch(known.operation)
-            or "stride_tricks" in known.target
-        ):
+        if _LIBRARY_MEMORY.search(known.target):
             return _MEMORY
     return None

@@ -106,7 +106,9 @@ def _decoded(
             unrecorded[api] += count
             continue
         call = Call(config, calls=count, time_ns=time_ns)
-        if result_id is not None:
+        if status == "in_flight":
+            call = call._replace(time_ns=None, unfinished=True)
+        elif result_id is not None:
             result = trace.result(result_id)
             if status == "ok":
                 call = call._replace(result=(result,))

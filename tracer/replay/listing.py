@@ -49,6 +49,8 @@ def _json(call: Call) -> str:
         row["result"] = to_plain(call.result[0])
     elif call.raised is not None:
         row["raised"] = call.raised
+    elif call.unfinished:
+        row["unfinished"] = True
     return json.dumps(row, allow_nan=False)
 
 
