@@ -111,12 +111,17 @@ def _extent(value: Any, cls: type) -> Extent | None:
     if library := describe.library_of(cls):
         return library.address(value)  # type: ignore[no-any-return]
     name = _core.type_name(cls)
-    # OpenCL does not show addresses, so a buffer's handle stands for one.
     if name == "pyopencl.array.Array" and value.base_data is not None:
-        return getattr(value.base_data, "int_ptr", 0) + value.offset, value.nbytes
+        return _opencl_address(value.base_data) + value.offset, value.nbytes
     if name.startswith("pyopencl.") and name.endswith("Buffer"):
-        return value.int_ptr, value.size
+        return _opencl_address(value), value.size
     if interface := describe.attribute(value, "__cuda_array_interface__"):
         size = math.prod(interface["shape"]) * int(interface["typestr"][2:])
         return interface["data"][0], size
     return None
+
+
+def _opencl_address(buffer: Any) -> int:
+    """OpenCL shows no addresses, so each handle is given 64 GiB that no memory has."""
+    handle: int = getattr(buffer, "int_ptr", 0)
+    return 1 << 62 | (handle >> 6 & (1 << 26) - 1) << 36

@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterable
+from enum import IntEnum
 from functools import partial
 from pathlib import Path
 
@@ -51,9 +52,7 @@ class Recording:
 
             wanted = options.record_ranges, options.save_values, options.save_limit
             self._extensions.append(snapshots.extension(path, *wanted))
-        records.reset(
-            lambda name, event: options.wants_event(event) and options.wants_api(name)
-        )
+        records.reset(self._wants)
         _core.open_trace(
             folder=os.fsencode(path),
             rank=rank,
@@ -141,6 +140,10 @@ class Recording:
                 *self._place, self.options.limit_bytes
             )
         _core.describe_process(info.file_description(), discarded)
+
+    def _wants(self, target: str | None, event: IntEnum) -> bool:
+        options = self.options
+        return options.wants_event(event) and (not target or options.wants_api(target))
 
     def _wants_span(self, span: _core.RecordEvent) -> bool:
         return self.options.wants_event(span.event, span.level)

@@ -36,10 +36,10 @@ _GROWING = (TracerMemEventType.Allocate, TracerMemEventType.ReservedAllocate)
 _noticed: set[str] = set()
 _current: Counter[tuple[str, bool]] = Counter()
 _peak: Counter[tuple[str, bool]] = Counter()
-_wants: Callable[[str, IntEnum], bool] | None = None
+_wants: Callable[[str | None, IntEnum], bool] | None = None
 
 
-def reset(wants: Callable[[str, IntEnum], bool] | None) -> None:
+def reset(wants: Callable[[str | None, IntEnum], bool] | None) -> None:
     """A recording with these filters begins, or the recording ends."""
     global _wants
     _wants = wants
@@ -47,8 +47,8 @@ def reset(wants: Callable[[str, IntEnum], bool] | None) -> None:
         state.clear()
 
 
-def wanted(target: str, event: IntEnum) -> bool:
-    """Whether the recording's filters let such a launch through."""
+def wanted(target: str | None, event: IntEnum) -> bool:
+    """Whether the filters let such a launch through, or with no target such a span."""
     return _wants is not None and _wants(target, event)
 
 

@@ -21,12 +21,19 @@ static PyObject *type_died(PyObject *unused, PyObject *watch) {
     Py_RETURN_NONE;
 }
 
+/* Swaps a function for an equal one that is kept for ever. Bound methods are made anew
+ * each time, so the one that was given may not be it. */
+static bool keep(PyObject **function) {
+    static PyObject *kept;
+    if (!kept && !(kept = PyDict_New())) return false;
+    return (*function = PyDict_SetDefault(kept, *function, *function));
+}
+
 static COLD bool learn(PyTypeObject *type, TypeRule *rule) {
     static PyMethodDef method = {"type_died", type_died, METH_O};
-    static PyObject *callback, *kept;
+    static PyObject *callback;
     *rule = (TypeRule){READ_OPAQUE};
     if (!callback && !(callback = PyCFunction_New(&method, NULL))) return absorb_error(true);
-    if (!kept && !(kept = PySet_New(NULL))) return absorb_error(true);
 
     PyObject *answer = call_quietly(bridge.classify, (PyObject **)&type, 1), *watch = NULL;
     TypeRule learnt;
@@ -34,7 +41,7 @@ static COLD bool learn(PyTypeObject *type, TypeRule *rule) {
     unsigned long long detail;
     if (answer &&
         PyArg_ParseTuple(answer, "iOOK", &reading, &learnt.describe, &learnt.kind_of, &detail) &&
-        !PySet_Add(kept, learnt.describe) && !PySet_Add(kept, learnt.kind_of))
+        keep(&learnt.describe) && keep(&learnt.kind_of))
         watch = PyWeakref_NewRef((PyObject *)type, callback);
     Py_XDECREF(answer);
     if (!watch) return absorb_error(true);
