@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .errors import printable
+from .expressions import union_members
 from .lock import Lock, LockedOp, Overloads
 from .signatures import Kind, Parameter, Signature
 
@@ -149,4 +150,4 @@ def _parameter_faults(was: Parameter, now: Parameter) -> Iterator[str]:
 
 
 def _members(annotation: str) -> set[str]:
-    return set(annotation.split(" | "))
+    return set(union_members(annotation))

@@ -135,7 +135,26 @@ def type_text(node: ast.expr, depth: int = 0) -> str:
 def _union(members: list[ast.expr], depth: int) -> str:
     if len(members) > 4 * MAX_NESTING:
         raise ExpressionError("a union has too many members; use Any")
-    return " | ".join(dict.fromkeys(type_text(item, depth + 1) for item in members))
+    texts = (type_text(item, depth + 1) for item in members)
+    distinct = dict.fromkeys(member for text in texts for member in union_members(text))
+    return " | ".join(sorted(distinct, key=lambda member: member == "None"))
+
+
+def union_members(text: str) -> list[str]:
+    """The alternatives of a canonical type."""
+    return split_outside_brackets(text, " | ")
+
+
+def split_outside_brackets(text: str, separator: str) -> list[str]:
+    if "[" not in text or separator not in text:
+        return text.split(separator)
+    parts, start, depth = [], 0, 0
+    for token in re.finditer(rf"{STRING}|[][]|{re.escape(separator)}", text):
+        depth += (token[0] == "[") - (token[0] == "]")
+        if token[0] == separator and not depth:
+            parts.append(text[start : token.start()])
+            start = token.end()
+    return [*parts, text[start:]]
 
 
 def _generic(name: str, items: list[ast.expr], depth: int) -> str:

@@ -1,22 +1,16 @@
-"""Plans one wrapper: every name and expression that its template will print.
-
-Lines are broken here as black breaks them. Black has the last word, but it formats a
-file twice whenever its first pass changes anything.
-"""
+"""Plans one wrapper: every name and expression that its template will print."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .expressions import is_mutable
+from .expressions import is_mutable, union_members
+from .lines import bracketed, import_line
 from .literals import docstring, literal
 from .model import Api
 from .nodes import unreserved
 from .scope import Scope
 from .signatures import Kind, Parameter, Signature
-
-_WIDTH = 88
 
 
 @dataclass(frozen=True)
@@ -71,9 +65,9 @@ def plan_function(api: Api, scope: Scope) -> Function:
     items = Signature(tuple(parameters)).items
     return Function(
         assignments,
-        _bracketed(f"def {name}(", items, f") -> {returns}:"),
+        bracketed(f"def {name}(", items, f") -> {returns}:"),
         docstring(api.doc and api.doc.strip() or f"Launch `{api.target}`.", indent=4),
-        _bracketed(f"return {kernel}(", passed, ")", indent=4),
+        bracketed(f"return {kernel}(", passed, ")", indent=4),
     )
 
 
@@ -90,7 +84,7 @@ def _local_names(signature: Signature) -> dict[str, str]:
 def _annotation(parameter: Parameter) -> str:
     text = parameter.annotation or "Any"
     if parameter.default == "None" and not {"None", "Any", "object"} & set(
-        text.split(" | ")
+        union_members(text)
     ):
         return f"{text} | None"
     return text
@@ -124,34 +118,6 @@ def plan_binding(api: Api, scope: Scope, owners: frozenset[str]) -> Binding:
     )
 
 
-def import_line(module: str, name: str, indent: int = 4) -> str:
-    """An import that checkers count as an export. The template adds the indent."""
-    line = f"from {module} import {name} as {name}"
-    if indent + len(line) <= _WIDTH:
-        return line
-    return f"from {module} import (\n    {name} as {name},\n)"
-
-
 def _assignment(name: str, arguments: list[str], scope: Scope, indent: int = 0) -> str:
     kernel = scope.name("tracebind", "Kernel")
-    return _bracketed(f"{name} = {kernel}(", arguments, ")", indent)
-
-
-def _bracketed(
-    opening: str, items: Sequence[str], closing: str, indent: int = 0
-) -> str:
-    """A statement that starts `indent` columns in, on as few lines as fit."""
-    joined = ", ".join(items)
-    if indent + len(opening + joined + closing) <= _WIDTH or not items:
-        return opening + joined + closing
-    margin = " " * indent
-    lone_parameter = len(items) == 1 and opening.startswith("def ")
-    if indent + 4 + len(joined) <= _WIDTH and not lone_parameter:
-        return f"{opening}\n{margin}    {joined}\n{margin}{closing}"
-    lines = [opening]
-    for item in items:
-        if indent + 5 + len(item) > _WIDTH and item[0] == "(" and ", " in item:
-            names = (f"{margin}        {name},\n" for name in item[1:-1].split(", "))
-            item = f"(\n{''.join(names)}{margin}    )"
-        lines.append(f"{margin}    {item},")
-    return "\n".join([*lines, margin + closing])
+    return bracketed(f"{name} = {kernel}(", arguments, ")", indent)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 2 * MAX_BYTES
 
+_TOO_DEEP = f"values nest more than {MAX_DEPTH} deep; flatten them"
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # UTF-32's marks begin with UTF-16's, so they are tried first.
 _MARKS = (
@@ -58,6 +60,9 @@ def parse_yaml(text: str, file: str, faults: Faults) -> Node:
         position = _end_of(text[: unprintable.start()], file)
         message = f"YAML does not allow the character U+{ord(unprintable[0]):04X}"
         raise SpecError(Fault(position, f"{message}; remove it"))
+    if "\t" in text:
+        # YAML takes a tab on an otherwise empty line for indentation.
+        text = re.sub(r"(?m)^[ \t]+$", "", text)
     try:
         return _Builder(text, file, faults).document()
     except yaml.MarkedYAMLError as error:
@@ -77,6 +82,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, file: str) -> Fault:
         column = line.index("\t")
     elif any(f"\n{marker * 7} " in f"\n{text}" for marker in "<>"):
         message = "the file holds a merge conflict; resolve it"
+    elif "nesting depth" in (error.problem or ""):
+        message = _TOO_DEEP
     else:
         problem = " ".join(filter(None, (error.problem, error.context)))
         message = (
@@ -156,8 +163,7 @@ class _Builder:
         if depth > self._deepest:
             self._deepest = depth
         if depth > MAX_DEPTH:
-            message = f"values nest more than {MAX_DEPTH} deep; flatten them"
-            raise SpecError(Fault(at, message))
+            raise SpecError(Fault(at, _TOO_DEEP))
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             message = (
                 f"with its aliases expanded, the file has more than {MAX_VALUES:,} "

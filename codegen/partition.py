@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from .model import Api
 
-# About 1,500 lines. A declared API takes four times the lines of a mirrored one.
-MAX_WEIGHT = 480
+MAX_LINES = 1500
 
 
 def partition(apis: Sequence[Api]) -> list[Sequence[Api]]:
@@ -17,7 +16,13 @@ def partition(apis: Sequence[Api]) -> list[Sequence[Api]]:
     A cut falls before the name with the least hash. Cutting by count would move every
     later boundary when one name is added.
     """
-    if sum(4 if api.declared else 1 for api in apis) <= MAX_WEIGHT:
+    if sum(map(_estimated_lines, apis)) <= MAX_LINES:
         return [apis]
     cut = min(range(1, len(apis)), key=lambda i: zlib.crc32(apis[i].name.encode()))
     return partition(apis[:cut]) + partition(apis[cut:])
+
+
+def _estimated_lines(api: Api) -> int:
+    if api.declared:
+        return 10 + 2 * len(api.signatures[0].parameters)
+    return 2 + len(api.signatures)

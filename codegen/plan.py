@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .events import Enumeration
-from .functions import import_line, plan_binding, plan_function
+from .expressions import union_members
+from .functions import plan_binding, plan_function
+from .lines import import_line
 from .literals import literal
 from .model import Api, Module
 from .nodes import unreserved
@@ -24,6 +26,7 @@ EVENT_EXPORTS = ("EventType", "event_type_to_string")
 # Stubs may lack a name, or be absent. Checkers then see `Any`, as with the library.
 _UNTYPED_LIBRARY = ("attr-defined", "import-not-found", "import-untyped")
 _AMBIGUOUS = frozenset("lIO")
+_NUMBERS = frozenset(["int", "float", "complex"])
 
 
 @dataclass
@@ -141,8 +144,9 @@ class _Writer:
         self, namespace: _Namespace, parent: Scope, apis: Sequence[Api], first: bool
     ) -> str:
         names = [api.path[-1] for api in apis]
-        # Lower case, for file systems that ignore it.
-        name = parent.private("first" if first else f"from_{names[0].lower()[:80]}")
+        # Some file systems ignore case, and some respell accents.
+        stem = re.sub(r"\W", "_", names[0].lower()[:80], flags=re.ASCII)
+        name = parent.private("first" if first else f"from_{stem}")
         scope = Scope(self._module, names, len(namespace.path))
         summary = "A part of the package's wrappers, in the order of their names."
         self.files[namespace.file(name)] = self._file(
@@ -169,7 +173,7 @@ class _Writer:
         stand_ins = [binding for binding in bindings if binding.checked]
         checked = [binding.checked for binding in stand_ins]
         if untraced is not None:
-            checked.insert(0, f"from .{UNTRACED_FILE} import *  # noqa: F403")
+            checked.insert(0, f"from .{UNTRACED_FILE} import *")
             checked[1:1] = [import_line(f".{UNTRACED_FILE}", name) for name in untraced]
         annotated = bool(functions) or "def " in body
         imports = scope.imports(checking=bool(checked), annotated=annotated)
@@ -182,7 +186,9 @@ class _Writer:
                 # A `Kernel` returns whatever its target does.
                 *(["no-any-return"] if functions else []),
             ],
-            unlinted=_unlinted(apis),
+            unlinted=_unlinted(
+                apis, stars=bool(parts) or untraced is not None, part=bool(exported)
+            ),
             imports=imports,
             parts=parts,
             checked=[*imports.for_checkers, *checked],
@@ -194,12 +200,24 @@ class _Writer:
         )
 
 
-def _unlinted(apis: Sequence[Api]) -> list[str]:
-    """The rules of ruff against names that it is not for the generator to change."""
-    rules = set()
+def _unlinted(apis: Sequence[Api], *, stars: bool, part: bool) -> list[str]:
+    """The rules of ruff that a file must break, to keep the spec's names and types."""
+    rules = {"F403"} if stars else set()
+    if part:
+        rules.add("RUF022")
     for api in apis:
         if api.path[-1] in _AMBIGUOUS:
             rules.add("E743" if api.declared else "E741")
-        if api.declared and not _AMBIGUOUS.isdisjoint(api.signatures[0].names):
-            rules.add("E741")
-    return sorted(rules)
+        if not api.declared:
+            rules.update(["PLC0414"] if part else [])
+            continue
+        for parameter in api.signatures[0].parameters:
+            if parameter.name in _AMBIGUOUS:
+                rules.add("E741")
+            if (
+                len(_NUMBERS.intersection(union_members(parameter.annotation or "")))
+                > 1
+            ):
+                rules.add("PYI041")
+    # A user's settings may enable none of them, and forbid a needless exemption.
+    return [*sorted(rules), "RUF100"] if rules else []
