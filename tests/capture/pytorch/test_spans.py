@@ -1,0 +1,133 @@
+"""Module paths, and the spans of backward, the optimizer and data loading."""
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+pytestmark = pytest.mark.frameworks
+nn = torch.nn
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        act = nn.Tanh()
+        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(4, 4), act) for _ in "ab")
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return nn.Sigmoid()(x)
+
+
+class Failing(nn.Module):
+    def forward(self, x, error):
+        raise error
+
+
+class Outer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Failing()
+
+    def forward(self, *args):
+        return self.inner(*args)
+
+
+def test_modules_are_named_by_their_path(captured):
+    net = Net()
+    with captured() as trace:
+        net(torch.ones(4))
+        net.blocks[1][0](torch.ones(4))
+    assert trace.spans("Forward") == [
+        "Net",
+        *(f"Net.blocks.{n}{child}" for n in "01" for child in ("", ".0", ".1")),
+        "Net.Sigmoid",
+        "Net.blocks.1.0",
+    ]
+    modules = trace.column(
+        "SELECT module FROM launches WHERE name = 'tanh' ORDER BY id"
+    )
+    assert modules == ["Net.blocks.0.1", "Net.blocks.1.1"]
+
+
+def test_backward_ops_lie_in_the_module_whose_gradient_they_compute(captured):
+    net = Net()
+    with captured() as trace:
+        net(torch.ones(4)).sum().backward()
+        torch.zeros(1)
+    spans = trace.rows(
+        "SELECT l.name, s.name, s.event FROM launches l LEFT JOIN spans s ON s.id = span_id"
+        " WHERE l.name IN ('tanh_backward', 'expand', 'zeros') ORDER BY l.id"
+    )
+    assert spans == [
+        ("expand", "backward", "Backward"),
+        ("tanh_backward", "Net.blocks.1.1", "Backward"),
+        ("tanh_backward", "Net.blocks.0.1", "Backward"),
+        ("zeros", None, None),
+    ]
+
+
+def test_a_step_has_its_four_phases_in_order(captured):
+    net = Net()
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    batches = iter(torch.utils.data.DataLoader(torch.ones(4, 4), 2))
+    with captured() as trace:
+        net(next(batches)).sum().backward()
+        with torch.profiler.record_function("update"):
+            optimizer.step()
+        optimizer.zero_grad()
+    assert trace.rows(
+        "SELECT name, event FROM spans WHERE depth = 0 OR event = 'Optimization' ORDER BY id"
+    ) == [
+        ("DataLoader", "Dataloader"),
+        ("Net", "Forward"),
+        ("backward", "Backward"),
+        ("update", "UserDefined"),
+        ("SGD.step", "Optimization"),
+        ("SGD.zero_grad", "Optimization"),
+    ]
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_a_module_that_raises_does_not_adopt_later_ones(captured, error):
+    outer, layer = Outer(), nn.ReLU()
+    with captured() as trace:
+        with pytest.raises(error):
+            outer(None, error)
+        layer(torch.ones(1))
+    assert trace.rows("SELECT name, depth FROM spans ORDER BY id") == [
+        ("Outer", 0),
+        ("Outer.inner", 1),
+        ("ReLU", 0),
+    ]
+
+
+def test_a_backward_that_raises_ends_its_span(captured):
+    x = torch.ones(2, requires_grad=True)
+    hidden = x.sin()
+    hidden.register_hook(lambda gradient: 1 / 0)
+    with captured() as trace:
+        with pytest.raises(ZeroDivisionError):
+            hidden.cos().sum().backward()
+        torch.zeros(1)
+        x.tanh().sum().backward()
+    assert (
+        trace.rows("SELECT name, depth, status FROM spans")
+        == [("backward", 0, "ok")] * 2
+    )
+    assert trace.column("SELECT span_id FROM launches WHERE name = 'zeros'") == [None]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_recomputation_lies_inside_one_backward(captured, reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    net, x = Net(), torch.ones(4, requires_grad=True)
+    with captured() as trace:
+        checkpoint(net, x, use_reentrant=reentrant).sum().backward()
+    assert trace.column("SELECT name FROM spans WHERE depth = 0 ORDER BY id") == [
+        "Net",
+        "backward",
+    ]
+    assert trace.spans("Forward").count("Net") == 2
+    assert trace.spans("Backward").count("backward") == 1

@@ -1,0 +1,134 @@
+"""Spans for backward passes, and within them for each module's gradients.
+
+PyTorch has no hook for the start of a pass, so one begins with the first op that runs
+under the autograd engine. Autograd numbers its nodes as forward makes them, which
+tells whose module a node is with no hook on any tensor.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from bisect import bisect_right
+from typing import Any
+
+import torch
+
+from ...generated.events import TracerEventType
+from ...runtime._core import RecordEvent
+from .dynamo import never_compiled
+
+_C: Any = torch._C
+_next_node_number = _C._autograd._get_sequence_nr
+_running_node = _C._current_autograd_node
+_ENGINE: Any = torch.autograd.Variable._execution_engine
+# Nodes that add to a parameter's gradient have this in place of a number.
+_UNNUMBERED = 2**64 - 1
+_HISTORY_LIMIT = 200_000
+
+
+class _History:
+    """From which node number on each module was the innermost, on one thread."""
+
+    def __init__(self) -> None:
+        self._numbers = [0]
+        self._paths: list[str | None] = [None]
+
+    def note(self, path: str | None) -> None:
+        number = _next_node_number()
+        if number == self._numbers[-1]:
+            self._paths[-1] = path
+            return
+        self._numbers.append(number)
+        self._paths.append(path)
+        if len(self._numbers) > _HISTORY_LIMIT:
+            del self._numbers[1 : _HISTORY_LIMIT // 2]
+            del self._paths[1 : _HISTORY_LIMIT // 2]
+            self._paths[0] = None
+
+    def path_of(self, number: int) -> str | None:
+        return self._paths[bisect_right(self._numbers, number) - 1]
+
+
+class _Pass:
+    """One thread's part of a backward pass.
+
+    Only the engine holds it, as a final callback. A pass that raises calls no callback
+    but drops them all, which ends the spans too.
+    """
+
+    def __init__(self, history: _History) -> None:
+        self._history = history
+        self._number = _UNNUMBERED
+        self._path: str | None = None
+        self._spans = [_begin("backward")]
+        self._deferred = False
+
+    def advance(self) -> None:
+        node = _running_node()
+        number = _UNNUMBERED if node is None else node._sequence_nr()
+        if number in (self._number, _UNNUMBERED) or not self._spans:
+            return
+        self._number = number
+        path = self._history.path_of(number)
+        if path != self._path:
+            self._path = path
+            self._end_down_to(1)
+            if path is not None:
+                self._spans.append(_begin(path))
+
+    @never_compiled
+    def __call__(self) -> None:
+        # Going to the back of the queue keeps the wait for DDP's gradients in the span.
+        if self._deferred:
+            self._end_down_to(0)
+        else:
+            self._deferred = True
+            self._end_down_to(1)
+            _ENGINE.queue_callback(self)
+
+    @never_compiled
+    def __del__(self) -> None:
+        self._end_down_to(0)
+
+    def _end_down_to(self, depth: int) -> None:
+        while len(self._spans) > depth:
+            self._spans.pop().end()
+
+
+class _Thread(threading.local):
+    history: _History | None = None
+    running: weakref.ref[_Pass] | None = None
+
+
+class BackwardSpans:
+    """Follows modules in forward, and ops in backward."""
+
+    def __init__(self) -> None:
+        self._thread = _Thread()
+        # An accelerator's backward runs on a thread of the engine, which has no past.
+        self._latest = _History()
+
+    def note_module(self, path: str | None) -> None:
+        """Nodes made on this thread from now on belong to `path`."""
+        history = self._thread.history
+        if history is None:
+            history = self._thread.history = _History()
+            self._latest = history
+        history.note(path)
+
+    def advance(self) -> None:
+        """Something is about to run under the autograd engine."""
+        thread = self._thread
+        running = thread.running and thread.running()
+        if running is None:
+            running = _Pass(thread.history or self._latest)
+            thread.running = weakref.ref(running)
+            _ENGINE.queue_callback(running)
+        running.advance()
+
+
+def _begin(name: str) -> RecordEvent:
+    span = RecordEvent(name, TracerEventType.Backward)
+    span.begin()
+    return span

@@ -1,0 +1,50 @@
+"""`capture="torch"` as a part of a recording."""
+
+from __future__ import annotations
+
+from ...runtime.api import Api
+from ...runtime.extensions import Extension, Watch
+from .backward import BackwardSpans
+from .mode import CaptureMode, OpWrapper
+from .modules import ModuleSpans
+from .ranges import forget_ranges
+from .threads import ModeThreads
+
+
+class TorchCapture(Extension):
+    """Outside active windows the mode is off the thread that drives the profiler."""
+
+    def __init__(self) -> None:
+        backward = BackwardSpans()
+        self._mode = CaptureMode(backward)
+        self._threads = ModeThreads(self._mode)
+        # A thread that is older than the recording joins when it first calls a model.
+        self._modules = ModuleSpans(backward, on_model=self._threads.join)
+
+    def start(self) -> None:
+        self._modules.attach()
+        self._threads.follow_new_threads()
+
+    def resume(self) -> None:
+        self._modules.active = True
+        self._threads.join()
+
+    def pause(self) -> None:
+        self._modules.active = False
+        self._threads.leave()
+        forget_ranges()
+
+    def stop(self) -> None:
+        self.pause()
+        self._mode.retired = True
+        self._threads.stop_following()
+        self._modules.detach()
+
+    def forked(self) -> None:
+        forget_ranges()
+        # A child is not told of later windows, so it keeps the mode throughout.
+        self.resume()
+
+    def watch(self, api: Api) -> Watch | None:
+        declared_op = api.params is not None and api.target.startswith("torch.ops.")
+        return OpWrapper(api.target) if declared_op else None

@@ -1,0 +1,147 @@
+"""PyTorch's memory events, which only its own profiler receives."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ...generated.events import TracerMemEventType
+from ...runtime import records
+from ...runtime.extensions import Extension
+from ..timeline import Timeline
+
+_profiler: Any = torch._C._profiler
+_autograd: Any = torch._C._autograd
+
+
+class TorchMemory(Extension):
+    """Runs the profiler through each active window, and writes its events at the end."""
+
+    def __init__(self) -> None:
+        self._timeline: Timeline | None = None
+
+    def resume(self) -> None:
+        if _autograd._profiler_enabled() or _theirs_is_running():
+            records.notice(
+                "PyTorch's memory events are not recorded, because torch.profiler is"
+                " running and there can be only one"
+            )
+            return
+        config = _profiler.ProfilerConfig(
+            _profiler.ProfilerState.KINETO,
+            report_input_shapes=False,
+            profile_memory=True,
+            with_stack=False,
+            with_flops=False,
+            with_modules=False,
+            experimental_config=_profiler._ExperimentalConfig(),
+        )
+        activities = {_profiler.ProfilerActivity.CPU}
+        _autograd._prepare_profiler(config, activities)
+        # No scope means all of them. This one is never entered, so ops cost nothing.
+        scopes = {_profiler.RecordScope.LITE_INTERPRETER}
+        _autograd._enable_profiler(config, activities, scopes)
+        self._timeline = Timeline()
+
+    def step(self) -> None:
+        if self._timeline is not None:
+            self._timeline.end_step()
+
+    def pause(self) -> None:
+        timeline, self._timeline = self._timeline, None
+        if timeline is None:
+            return
+        if _theirs_is_running() or not _autograd._profiler_enabled():
+            records.notice(
+                "PyTorch's memory events were lost: torch.profiler was started during"
+                " the recording, or the recording was stopped on another thread"
+            )
+            return
+        timeline.close("PyTorch's memory")
+        _write(_autograd._disable_profiler(), timeline)
+
+    def forked(self) -> None:
+        self._timeline = None
+
+
+def _theirs_is_running() -> bool:
+    return bool(torch.autograd.profiler._is_profiler_enabled)
+
+
+@dataclass
+class Totals:
+    """The totals of one place."""
+
+    live: set[int] = field(default_factory=set)
+    allocated: int = 0
+    peak_allocated: int = 0
+    reserved: int = 0
+    peak_reserved: int = 0
+
+    def changes(
+        self, event: Any
+    ) -> Iterator[tuple[TracerMemEventType, int, int, int, int]]:
+        """The type, address, size, total and peak of each change in one event."""
+        kinds = TracerMemEventType
+        if growth := self._reserve(event):
+            kind = kinds.ReservedAllocate if growth > 0 else kinds.ReservedFree
+            yield kind, 0, abs(growth), self.reserved, self.peak_reserved
+        self._allocate(event)
+        kind = kinds.Allocate if event.alloc_size > 0 else kinds.Free
+        size = abs(event.alloc_size)
+        yield kind, event.ptr, size, self.allocated, self.peak_allocated
+
+    def _allocate(self, event: Any) -> None:
+        if event.device.type != "cpu":
+            self.allocated = event.total_allocated
+        # The CPU's own total still counts blocks from earlier runs of the profiler.
+        elif event.alloc_size > 0:
+            self.live.add(event.ptr)
+            self.allocated += event.alloc_size
+        elif event.ptr in self.live:
+            self.live.remove(event.ptr)
+            self.allocated += event.alloc_size
+        self.peak_allocated = max(self.peak_allocated, self.allocated)
+
+    def _reserve(self, event: Any) -> int:
+        """A caching allocator's growth since the event before."""
+        growth: int = event.total_reserved - self.reserved
+        self.reserved += growth
+        self.peak_reserved = max(self.peak_reserved, self.reserved)
+        return growth
+
+
+def _write(result: Any, timeline: Timeline) -> None:
+    native = {e.start_thread_id(): e.device_resource_id() for e in result.events()}
+    events = sorted(
+        _allocations(result.experimental_event_tree()), key=lambda e: e.start_time_ns
+    )
+    places: dict[str, Totals] = defaultdict(Totals)
+    for event in events:
+        fields = event.extra_fields
+        place = f"torch:{fields.device}"
+        time_ns = timeline.time_of(event.start_time_ns)
+        for kind, address, size, current, peak in places[place].changes(fields):
+            records.record_memory(
+                kind,
+                address,
+                size,
+                place,
+                time_ns=time_ns,
+                tid=native[event.start_tid],
+                step=timeline.step_at(time_ns),
+                current=current,
+                peak=peak,
+            )
+
+
+def _allocations(roots: list[Any]) -> Iterator[Any]:
+    while roots:
+        event = roots.pop()
+        if event.tag == _profiler._EventType.Allocation:
+            yield event
+        roots += event.children

@@ -1,0 +1,92 @@
+"""The dispatch mode, through which PyTorch hands over every op."""
+
+from __future__ import annotations
+
+from threading import get_ident
+from typing import Any
+
+import torch
+from torch._C import _current_graph_task_id, _len_torch_dispatch_stack
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .backward import BackwardSpans
+from .dynamo import never_compiled
+from .ops import Launch, recorded, target_of, transparent
+from .ranges import span_marker
+from .threads import remove_soon
+
+# By id, because an op hashes itself in Python. Each launch keeps its op alive.
+_launches: dict[int, Launch] = {}
+_ops: list[Any] = []
+# By thread, the target of a generated wrapper whose op is on its way to the mode.
+_announced: dict[int, str] = {}
+_NO_KEYWORDS: dict[str, Any] = {}
+_TRACING_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+
+
+class CaptureMode(TorchDispatchMode):
+    """Sends each op through its Kernel. One instance serves all threads."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, backward: BackwardSpans) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._backward = backward
+        self.retired = False
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        # Otherwise `torch.compile` silently runs everything eagerly.
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # `never_compiled` does the same at no cost for each op.
+        return False
+
+    @never_compiled
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] = _NO_KEYWORDS,
+    ) -> Any:
+        if self.retired:
+            remove_soon(self)
+            return transparent(func, func)(*args, **kwargs)
+        if _len_torch_dispatch_stack() and _is_tracing():
+            return func(*args, **kwargs)
+        if _current_graph_task_id() >= 0:
+            self._backward.advance()
+        if _announced and _announced.get(get_ident()) == target_of(func):
+            del _announced[get_ident()]
+            return transparent(func, func)(*args, **kwargs)
+        try:
+            launch = _launches[id(func)]
+        except KeyError:
+            launch = _learn(func)
+        return launch(*args, **kwargs)
+
+
+class OpWrapper:
+    """Watches the generated wrapper of an op, so that one call is one launch."""
+
+    def __init__(self, target: str) -> None:
+        self._target = target
+
+    def before(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        _announced[get_ident()] = self._target
+
+    def after(self, token: Any, launch_ns: int, result: Any, raised: bool) -> None:
+        _announced.pop(get_ident(), None)
+
+
+def _learn(op: Any) -> Launch:
+    _ops.append(op)
+    return _launches.setdefault(id(op), span_marker(op) or recorded(op))
+
+
+def _is_tracing() -> bool:
+    """Whether ops go to a fake, proxy or functional mode, where nothing runs."""
+    return any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
