@@ -12,7 +12,7 @@ from tests.analysis.exports.traces import (
     hostile,
     tangled,
 )
-from tracebind.analysis import load
+from tracebind.analysis import Builder, Trace, load
 from tracebind.analysis.exports import perfetto, timeline
 
 pytestmark = pytest.mark.frameworks
@@ -71,6 +71,23 @@ def test_arrows_join_launches_to_work_and_work_to_its_waiter(
         join slice tail on tail.id = slice_out join slice head on head.id = slice_in
         order by 1""")
     assert found == [(1001, "matmul"), (3600, "tanh"), (4000, "tanh")]
+
+
+@both_formats
+def test_an_arrow_reaches_a_wait_that_began_before_the_work(
+    processor, tmp_path, format
+):
+    builder, event = Builder(), {"name": "done", "event_id": 1}
+    stream = {"device": 0, "stream": 1}
+    builder.add(
+        "device_events", name="k", event="Kernel", start_ns=50, end_ns=80, **stream
+    )
+    builder.add("syncs", op="record", start_ns=80, end_ns=80, **event, **stream)
+    builder.add("syncs", op="event_sync", start_ns=10, end_ns=90, **event)
+    read(processor, Trace([builder.build()]), tmp_path, format)
+    # Perfetto turns an arrow to lead from whichever of its slices began first.
+    ends = "select name from flow join slice on slice.id in (slice_in, slice_out)"
+    assert sorted(processor.rows(ends)) == [("Host waits for done",), ("k",)]
 
 
 @both_formats

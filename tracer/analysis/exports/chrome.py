@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .pieces import Pieces, in_portions, write_rows
-from .slices import NONE, Integers, Slices
+from .pieces import Pieces, Renderer, in_portions, only_where, write_rows
+from .slices import NONE, Integers, Label, Slices
 from .timeline import Curve, Timeline
 from .tracks import Track
 
 _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":")
 ).encode
-_FRACTIONS = pa.array([b".%03d" % nanoseconds for nanoseconds in range(1000)])
+_FRACTIONS = pa.array(
+    [b".%03d" % nanoseconds for nanoseconds in range(1000)], pa.binary()
+)
 # HolisticTraceAnalysis knows only Kineto's names for the host calls that queue work.
 _RUNTIME = "cuda_runtime"
-_ENQUEUE = "cudaLaunchKernel"
+_ENQUEUE = Label("span", "cudaLaunchKernel", "CudaRuntime", "ok")
 
 
 def write(timeline: Timeline, file: BinaryIO) -> None:
     file.write(_header(timeline))
+    openings = Renderer(partial(_slice_opening, timeline))
     named: set[Track] = set()
     for track, batch in timeline.slices():
         if track not in named:
             named.add(track)
             file.write(_describe(track))
-        _write_slices(timeline, track, batch, file)
+        _write_slices(openings, track, batch, file)
         _write_arrows(timeline, track, batch, file)
     for curve in timeline.curves():
         _write_curve(curve, file)
@@ -77,48 +80,47 @@ def _describe(track: Track) -> bytes:
     return _metadata(track.process.pid, track.tid, "thread_name", name=track.name)
 
 
-def _opening(track: Track, phase: str, name: str, category: str, **more: Any) -> bytes:
+def _opening(**members: Any) -> bytes:
     """An event without its closing brace."""
-    place = {"pid": track.process.pid, "tid": track.tid}
-    return (
-        b",\n"
-        + _json({"ph": phase, "name": name, "cat": category, **place, **more})[:-1]
-    )
+    return b",\n" + _json(members)[:-1]
+
+
+def _slice_opening(timeline: Timeline, label: Label) -> bytes:
+    """A slice's event up to the last of the arguments that its label gives."""
+    phase = {"ph": "i", "s": "t"} if label.kind == "instant" else {"ph": "X"}
+    category = _RUNTIME if label.event == "CudaRuntime" else label.event
+    name, args = timeline.title(label), timeline.details(label)
+    return _opening(**phase, name=name, cat=category, args=args)[:-1]
+
+
+def _place(track: Track, times: Integers) -> Pieces:
+    ids = b',"pid":%d,"tid":%d,"ts":' % (track.process.pid, track.tid)
+    return [ids, *_microseconds(times)]
 
 
 def _write_slices(
-    timeline: Timeline, track: Track, batch: Slices, file: BinaryIO
+    openings: Renderer, track: Track, batch: Slices, file: BinaryIO
 ) -> None:
-    instants = batch.labels[0].kind == "instant"
-    phase, scope = ("i", {"s": "t"}) if instants else ("X", {})
-    openings = []
-    for label in batch.labels:
-        name, args = timeline.title(label), timeline.details(label)
-        category = _RUNTIME if label.event == "CudaRuntime" else label.event
-        openings.append(_opening(track, phase, name, category, **scope, args=args)[:-1])
     launches = np.array([label.kind == "launch" for label in batch.labels])
-    for opening, rows in in_portions(openings, batch):
-        if instants:
-            write_rows(file, [opening, b'},"ts":', *_microseconds(rows.start), b"}"])
+    for opening, rows in in_portions(openings.of(batch.labels), batch):
+        if batch.kind == "instant":
+            write_rows(file, [opening, b"}", *_place(track, rows.start), b"}"])
             continue
         enqueues = launches[rows.label] & (rows.correlation != NONE)
         correlation = np.where(enqueues, NONE, rows.correlation)
-        write_rows(file, _complete(opening, rows, correlation))
+        write_rows(file, [opening, *_completion(track, rows, correlation)])
         if enqueues.any():
-            args = {"status": "ok"}
-            opening = _opening(track, "X", _ENQUEUE, _RUNTIME, args=args)[:-1]
             rows = rows[enqueues]
-            write_rows(file, _complete(opening, rows, rows.correlation))
+            [opening] = openings.of([_ENQUEUE])
+            write_rows(file, [opening, *_completion(track, rows, rows.correlation)])
 
 
-def _complete(opening: bytes | pa.Array, rows: Slices, correlation: Integers) -> Pieces:
-    """Complete events, given their text up to the last of their fixed arguments."""
+def _completion(track: Track, rows: Slices, correlation: Integers) -> Pieces:
     return [
-        opening,
         *_optional(b',"step":', rows.step),
         *_optional(b',"correlation":', correlation),
-        b'},"ts":',
-        *_microseconds(rows.start),
+        b"}",
+        *_place(track, rows.start),
         b',"dur":',
         *_microseconds(rows.end - rows.start),
         b"}",
@@ -129,22 +131,31 @@ def _write_arrows(
     timeline: Timeline, track: Track, batch: Slices, file: BinaryIO
 ) -> None:
     arrows = timeline.arrows
-    for phase, (rows, ids), more in (
-        ("s", arrows.leaving(batch.key), {}),
-        ("f", arrows.arriving(batch.key), {"bp": "e"}),
+    # An arrow belongs to the slice that is open at its time, and may not lead backwards.
+    # A wait can begin before the work that it waits for, so its arrow comes at its end.
+    arrival = (
+        np.maximum(batch.start, batch.end - 1) if batch.kind == "sync" else batch.start
+    )
+    for phase, (rows, ids), times, more in (
+        ("s", arrows.leaving(batch.key), batch.start, {}),
+        ("f", arrows.arriving(batch.key), arrival, {"bp": "e"}),
     ):
         if len(rows):
-            kinds = [_opening(track, phase, k, k, **more) for k in ("launch", "wait")]
-            opening = pa.array(kinds).take(arrows.wait[ids].astype(np.int8))
-            time = _microseconds(batch.start[rows])
-            write_rows(
-                file, [opening, b',"id":', _decimal(ids + 1), b',"ts":', *time, b"}"]
+            kinds = [
+                _opening(ph=phase, name=k, cat=k, **more) for k in ("launch", "wait")
+            ]
+            opening = pa.array(kinds, pa.binary()).take(
+                arrows.wait[ids].astype(np.int8)
             )
+            place = _place(track, times[rows])
+            write_rows(file, [opening, b',"id":', _decimal(ids + 1), *place, b"}"])
 
 
 def _write_curve(curve: Curve, file: BinaryIO) -> None:
-    event = {"ph": "C", "name": curve.name, "cat": "Counter", "pid": curve.process.pid}
-    opening = b",\n" + _json(event)[:-1] + b',"tid":0,"ts":'
+    opening = _opening(
+        ph="C", name=curve.name, cat="Counter", pid=curve.process.pid, tid=0
+    )
+    opening += b',"ts":'
     series = b',"args":{"bytes":' if curve.in_bytes else b',"args":{"value":'
     write_rows(
         file,
@@ -163,9 +174,6 @@ def _microseconds(nanoseconds: Integers) -> Pieces:
 
 def _optional(key: bytes, values: Integers) -> Pieces:
     """A member that rows without a value leave out."""
-    least, most = values.min(), values.max()
-    if least == most:
-        return [key + b"%d" % most] if most >= 0 else []
-    if least >= 0:
-        return [key, _decimal(values)]
-    return [pc.if_else(values >= 0, piece, b"") for piece in (key, _decimal(values))]
+    if values.min() == values.max():
+        return [key + b"%d" % values[0]] if values[0] >= 0 else []
+    return only_where(values >= 0, [key, _decimal(values)])

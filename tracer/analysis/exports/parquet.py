@@ -21,7 +21,8 @@ from .labels import CallTexts
 from .slices import distinct, integers
 from .timeline import Advance
 
-_GROUP_ROWS = 1 << 17
+_GROUP_ROWS = 1 << 16
+_RISING = ("id", "start_ns", "end_ns", "time_ns")
 
 
 def tables_for(path: Path) -> Sequence[str]:
@@ -89,9 +90,15 @@ def _write_table(
     batches = iter(batches)
     schema = next(batches).schema
     notes = json.dumps({"lost": trace.lost, "warnings": trace.warnings})
-    # Without Arrow's own schema in the file, labels read back as plain text.
+    rising = [name for name in schema.names if name in _RISING]
     with pq.ParquetWriter(
-        file, schema, compression="zstd", store_schema=False
+        file,
+        schema,
+        compression="zstd",
+        use_dictionary=[name for name in schema.names if name not in rising],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        # Without Arrow's own schema in the file, labels read back as plain text.
+        store_schema=False,
     ) as writer:
         writer.add_key_value_metadata({"tracebind": notes})
         group: list[pa.RecordBatch] = []

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from .pieces import Pieces, in_portions, write_rows
+from .pieces import Pieces, Renderer, in_portions, only_where, write_rows
 from .protobuf import fixed, message, messages, number, numbers, real, text
 from .slices import Integers, Label, Slices
 from .timeline import Curve, Timeline
@@ -89,6 +88,7 @@ class _Writer:
         self._uuids: dict[object, int] = {}
         self._iids: dict[tuple[_Interned, str], int] = {}
         self._definitions: list[bytes] = []
+        self._labels = Renderer(self._fields)
         clocks = [
             message(_CLOCK, number(_CLOCK_ID, clock), number(_CLOCK_TIME, time))
             for clock, time in (
@@ -104,26 +104,25 @@ class _Writer:
     def write_slices(self, track: Track, batch: Slices) -> None:
         if len(self._iids) > _MOST_INTERNED:
             self._iids.clear()
+            self._labels.forget()
             self._write(_FORGET_INTERNED)
         on_track = number(_Event.TRACK_UUID, self._track_uuid(track))
-        fields = [on_track + self._fields(label) for label in batch.labels]
+        fields = [on_track + own for own in self._labels.of(batch.labels)]
         step_name = self._intern(
             _Annotation.NAME_IID, _Interned.ANNOTATION_NAME, "step"
         )
         self._write(message(_Packet.INTERNED_DATA, *self._definitions))
         self._definitions.clear()
         for labelled, rows in in_portions(fields, batch):
-            if batch.labels[0].kind == "instant":
+            if batch.kind == "instant":
                 write_rows(self._file, _events(rows.start, [_INSTANT, labelled]))
                 continue
-            begin = [
-                _BEGIN,
-                labelled,
-                *_steps(step_name, rows.step),
-                *self._flows(rows),
-            ]
-            end = _events(rows.end, [_END + on_track])
-            write_rows(self._file, _events(rows.start, begin) + end)
+            leaving, arriving = self._flows(rows)
+            begin = [_BEGIN, labelled, *_steps(step_name, rows.step), *leaving]
+            end: Pieces = [_END + on_track]
+            # A wait can begin before the work that it waits for, and no arrow leads back.
+            (end if batch.kind == "sync" else begin).extend(arriving)
+            write_rows(self._file, _events(rows.start, begin) + _events(rows.end, end))
 
     def write_curve(self, curve: Curve) -> None:
         uuid = self._describe(
@@ -187,14 +186,13 @@ class _Writer:
             value = json.dumps(value, ensure_ascii=False)
         return self._intern(_Annotation.TEXT_IID, _Interned.ANNOTATION_TEXT, value)
 
-    def _flows(self, rows: Slices) -> Pieces:
-        arrows, pieces = self._timeline.arrows, []
+    def _flows(self, rows: Slices) -> Iterator[Pieces]:
+        arrows = self._timeline.arrows
         for field, (owners, ids) in (
             (_Event.FLOW_IDS, arrows.leaving(rows.key)),
             (_Event.TERMINATING_FLOW_IDS, arrows.arriving(rows.key)),
         ):
-            pieces += fixed(field, (ids + 1).astype("<u8"), owners, len(rows))
-        return pieces
+            yield fixed(field, (ids + 1).astype("<u8"), owners, len(rows))
 
 
 def _events(times: Integers, event: Pieces) -> Pieces:
@@ -203,9 +201,5 @@ def _events(times: Integers, event: Pieces) -> Pieces:
 
 
 def _steps(name: bytes, steps: Integers) -> Pieces:
-    known = steps >= 0
     value = numbers(_Annotation.INTEGER, np.maximum(steps, 0))
-    pieces = messages(_Event.ANNOTATION, [name, *value])
-    if known.all():
-        return pieces
-    return [pc.if_else(pa.array(known), piece, b"") for piece in pieces]
+    return only_where(steps >= 0, messages(_Event.ANNOTATION, [name, *value]))

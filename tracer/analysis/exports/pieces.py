@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from .slices import Slices
+from .slices import Label, Slices
 
 Pieces: TypeAlias = "list[bytes | pa.Array]"
 
 # Small enough to stay in the processor's cache between being joined and being written.
 _PORTION_BYTES = 1 << 21
+_CACHED_LABELS = 1 << 12
+
+
+class Renderer:
+    """Turns labels into bytes, and remembers the recent ones."""
+
+    def __init__(self, render: Callable[[Label], bytes]) -> None:
+        self._render = render
+        self._cached = functools.lru_cache(_CACHED_LABELS)(render)
+
+    def of(self, labels: Sequence[Label]) -> list[bytes]:
+        # An instant's arguments are any JSON, which may not hash and takes 1 for true.
+        return [
+            (self._render if label.kind == "instant" else self._cached)(label)
+            for label in labels
+        ]
+
+    def forget(self) -> None:
+        self._cached.cache_clear()
 
 
 def in_portions(
@@ -36,5 +58,19 @@ def write_rows(file: BinaryIO, pieces: Pieces) -> None:
             merged[-1] += piece
         else:
             merged.append(piece)
-    rows = pc.binary_join_element_wise(*merged, b"")
+    rows = pc.binary_join_element_wise(*map(_typed, merged), _typed(b""))
     file.write(memoryview(rows.buffers()[2])[: rows.total_values_length])
+
+
+def only_where(wanted: NDArray[np.bool_], pieces: Pieces) -> Pieces:
+    """The same pieces, empty in the rows that are not wanted."""
+    if wanted.all():
+        return pieces
+    if not wanted.any():
+        return []
+    return [pc.if_else(wanted, _typed(piece), _typed(b"")) for piece in pieces]
+
+
+def _typed(piece: bytes | pa.Array) -> pa.Scalar | pa.Array:
+    # To guess a type, Arrow searches the import path for optional packages each time.
+    return pa.scalar(piece, pa.binary()) if isinstance(piece, bytes) else piece

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ..arrays import filled
+
 Integers: TypeAlias = NDArray[np.int64]
 Kind: TypeAlias = Literal["launch", "span", "step", "device", "sync", "instant"]
 
@@ -55,6 +57,11 @@ class Slices:
         label[len(self) :] += len(self.labels)
         return Slices([*self.labels, *other.labels], label, *rest)
 
+    @property
+    def kind(self) -> Kind:
+        """The kind of all the slices, except that launches and spans come mixed."""
+        return self.labels[0].kind
+
     def trimmed(self) -> Slices:
         """The same slices, without the labels that none of them cites."""
         first, label = distinct([self.label])
@@ -76,9 +83,7 @@ def integers(column: pa.Array | pa.ChunkedArray, missing: int = NONE) -> Integer
         column = column.dictionary_encode()
     if pa.types.is_dictionary(column.type):
         column = column.indices
-    if column.null_count:
-        column = column.fill_null(missing)
-    return np.asarray(column.to_numpy(zero_copy_only=False), np.int64)
+    return np.asarray(filled(column, missing), np.int64)
 
 
 def distinct(columns: Sequence[Integers]) -> tuple[Integers, Integers]:

@@ -145,7 +145,7 @@ class Timeline:
                 place = tuple(2**63 if number is None else number for number in ids)
                 slices = to_slices(table, rows, process)
                 if table == "syncs":
-                    title = titles.get((process, place))
+                    title = "Host" if stream is None else titles.get((process, place))
                     title = f"{title or stream_title(device, stream, None)} waits"
                     place += (1,)
                     # Readers of Kineto's format would count a sync with one as work.

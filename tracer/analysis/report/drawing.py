@@ -91,7 +91,7 @@ class _Collection:
 
     def add(self, track: Track, slices: Slices) -> None:
         self._seen += len(slices)
-        marks = slices.labels[0].kind == "instant"
+        marks = slices.kind == "instant"
         if self._shortest:
             slices = slices[slices.end - slices.start >= self._shortest].trimmed()
         indices = np.array([self._index(label) for label in slices.labels], np.int64)
