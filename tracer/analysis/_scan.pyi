@@ -7,6 +7,17 @@ from numpy.typing import NDArray
 def records(chunk: bytes, /) -> tuple[bytes, int, int]:
     """Each record's type, offset and length; where they stop; whether the last fits."""
 
+def renumber(
+    calls: NDArray[Any],
+    config_ids: NDArray[Any],
+    first_config: int,
+    result_ids: NDArray[Any],
+    first_result: int,
+    /,
+) -> None:
+    """Replaces the ids that calls cite by their places among the sorted uint32 ids,
+    counted from the first number given, or by 0 if they are not there."""
+
 def survey(
     calls: NDArray[Any], labels: int, /
 ) -> tuple[bytes, bytes, int, int, int, int, int]:

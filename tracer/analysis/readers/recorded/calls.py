@@ -25,9 +25,9 @@ class ThreadCalls:
         self._newer: list[tuple[FileDefinitions, Array]] = []
         self.merged = _NO_CALLS
 
-    def add(self, file: FileDefinitions, extents: list[Extent], live: bool) -> None:
+    def add(self, file: FileDefinitions, extents: list[Extent]) -> None:
         """Add the chunks of the next file."""
-        if live:
+        if file.segment.live:
             extents = [self._freeze(file, extent) for extent in extents]
         if self._extents:
             last_ns = self._last_start()
@@ -47,7 +47,7 @@ class ThreadCalls:
         if not self._newer and not len(self.merged):
             yield from self._stored()
             return
-        newer = [_renumbered(file, calls.copy()) for file, calls in self._newer]
+        newer = [file.renumbered(calls.copy()) for file, calls in self._newer]
         latest = np.concatenate([_NO_CALLS, *newer])[::-1]
         starts, unique = np.unique(latest["start_ns"], return_index=True)
         waiting = np.concatenate([latest[unique], self.merged])
@@ -73,7 +73,7 @@ class ThreadCalls:
                         at += len(target)
                         if filled < len(target):
                             target[filled - filled % CALL.itemsize :] = 0
-                yield _renumbered(file, block)
+                yield file.renumbered(block)
 
     def _freeze(self, file: FileDefinitions, extent: Extent) -> Extent:
         """Fix what a growing extent holds, so that every pass gives the same calls."""
@@ -136,10 +136,3 @@ def _grouped(extents: Sequence[Extent]) -> Iterator[list[Extent]]:
             count += piece.calls
     if group:
         yield group
-
-
-def _renumbered(file: FileDefinitions, calls: Array) -> Array:
-    for field, index in (("config", file.configs), ("result", file.results)):
-        if not (file.alone and index.is_numbered_by_id()):
-            calls[field] = index.numbers(calls[field])
-    return calls

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -14,11 +15,13 @@ from ....configs.errors import ConfigError
 from ....configs.values import Config, Cut, Opaque, Value
 from ....generated import records
 from ....generated.records import ConfigFlag, Layout
+from ... import _scan
 from ...part import Stack
 from ...timeline import Array, Coded, Labels
 from .segment import Records, Segment, parse_object
 
 _PAGE = 1 << 14
+_INSTALLED = re.compile(r"/(site|dist)-packages/|/lib/python3\.\d+/|^<frozen ")
 
 
 class Index:
@@ -39,33 +42,14 @@ class Index:
         self.add(Records.joined([]))
         columns = [np.concatenate(column) for column in zip(*self._found, strict=True)]
         self._found.clear()
-        ids = columns[0]["id"].astype(np.int64)
-        if (np.diff(ids) <= 0).any():
-            ids, order = np.unique(ids, return_index=True)
+        self.ids = np.ascontiguousarray(columns[0]["id"])
+        if (self.ids[1:] <= self.ids[:-1]).any():
+            self.ids, order = np.unique(self.ids, return_index=True)
             columns = [column[order] for column in columns]
         self.fixed, self.offsets, self.lengths = columns
-        self._dense = not len(ids) or ids[-1] - ids[0] == len(ids) - 1
 
     def __len__(self) -> int:
         return len(self.offsets)
-
-    def is_numbered_by_id(self) -> bool:
-        return self._dense and (not len(self) or self.fixed["id"][0] == self.first)
-
-    def numbers(self, ids: Array) -> Array:
-        """The numbers of definitions that calls cite, or 0 for those that are missing."""
-        defined = self.fixed["id"]
-        if not len(defined):
-            return np.zeros_like(ids)
-        if self._dense:
-            at = ids - defined[0]
-            return np.where(at < len(defined), at + self.first, 0)
-        at = np.searchsorted(self._ids, ids).clip(max=len(defined) - 1)
-        return np.where(self._ids[at] == ids, at + self.first, 0)
-
-    @cached_property
-    def _ids(self) -> Array:
-        return np.ascontiguousarray(self.fixed["id"])
 
 
 class FileDefinitions:
@@ -77,8 +61,6 @@ class FileDefinitions:
         self.apis: dict[int, dict[str, Any]] = {}
         self._kinds: dict[int, dict[str, Any]] = {}
         self._page = (0, b"")
-        # With no other labels in the process, an id past the last cannot be mistaken.
-        self.alone = False
 
     def add(self, found: Records, types: set[int]) -> None:
         """Take the definitions among some records, which have these types."""
@@ -99,6 +81,12 @@ class FileDefinitions:
                         self.segment.problems.append(
                             f"one of its {layout.name} records is damaged"
                         )
+
+    def renumbered(self, calls: Array) -> Array:
+        """The same array, with labels and result numbers in place of this file's ids."""
+        configs, results = self.configs, self.results
+        _scan.renumber(calls, configs.ids, configs.first, results.ids, results.first)
+        return calls
 
     def decoder(self, index: Index, at: int) -> Decoder:
         """A decoder of the definition at a place in an index."""
@@ -126,7 +114,6 @@ class Definitions(Labels):
         self._titles: list[tuple[Any, str, str]] = [(self.UNKNOWN,) * 3]
         titles, flags = [np.zeros(1, np.int32)], [np.zeros(1, np.uint8)]
         for file in files:
-            file.alone = len(files) == 1 and not merged
             file.configs.finish()
             file.results.finish()
             file.configs.first, file.results.first = self.first_merged, self.results + 1
@@ -192,7 +179,7 @@ class Definitions(Labels):
     def _sources(self) -> Coded:
         labels = np.flatnonzero(self._flags & ConfigFlag.Stack.value)
         stacks = map(self.stack, labels.tolist())
-        found = Coded.of(f"{s[0][0]}:{s[0][1]}" if s else None for s in stacks)
+        found = Coded.of(map(_source_line, stacks))
         codes = np.full(len(self), -1, np.int32)
         codes[labels] = found.codes
         return Coded(codes, found.texts)
@@ -231,6 +218,12 @@ class Definitions(Labels):
             return file.decoder(file.results, number - file.results.first).value()
         except ConfigError:
             return Opaque("(damaged)")
+
+
+def _source_line(stack: Stack) -> str | None:
+    """The innermost line of the user's own code, or else the innermost of all."""
+    own = [frame for frame in stack if not _INSTALLED.search(frame[0])]
+    return next((f"{file}:{line}" for file, line, _ in own or stack), None)
 
 
 def _text(value: Value) -> str:

@@ -1,0 +1,163 @@
+/* Adds up durations: the time that they cover, and the figures of each group. */
+#include "_scan.h"
+
+PyObject *scan_covered(PyObject *module, PyObject *args)
+{
+    Py_buffer starts, durations;
+    long long reach;
+    if (!PyArg_ParseTuple(args, "y*y*L", &starts, &durations, &reach))
+        return NULL;
+    const int64_t *start = starts.buf, *duration = durations.buf;
+    Py_ssize_t count = Py_MIN(starts.len, durations.len) / sizeof(int64_t);
+    uint64_t total = 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int64_t end = start[i] + (uint64_t)duration[i];
+        if (duration[i] > 0 && end > reach) {
+            total += end - (start[i] > reach ? start[i] : reach);
+            reach = end;
+        }
+    }
+    PyBuffer_Release(&starts), PyBuffer_Release(&durations);
+    return Py_BuildValue("KL", (unsigned long long)total, reach);
+}
+
+/* Exact percentiles need every duration. Once a group is large, its short durations
+ * are counted in a table instead of being listed, which keeps its memory flat. */
+#define SHORT 16384
+
+typedef struct {
+    uint64_t calls, total, self, counted;
+    uint64_t *counts;
+    Vector listed;
+} Group;
+#define GROUP_SIZE (sizeof(Group) / sizeof(int64_t))
+
+static void free_tally(PyObject *capsule)
+{
+    Vector *groups = PyCapsule_GetPointer(capsule, "tally");
+    for (size_t i = 0; i < groups->count / GROUP_SIZE; i++) {
+        Group *group = (Group *)groups->items + i;
+        free(group->counts), free(group->listed.items);
+    }
+    free(groups->items), free(groups);
+}
+
+PyObject *scan_new_tally(PyObject *module, PyObject *unused)
+{
+    Vector *groups = calloc(1, sizeof(Vector));
+    return groups ? PyCapsule_New(groups, "tally", free_tally) : PyErr_NoMemory();
+}
+
+static inline int add_duration(Group *group, int64_t duration)
+{
+    Vector *listed = &group->listed;
+    if (group->counts == NULL && listed->count == SHORT) {
+        if ((group->counts = calloc(SHORT, sizeof(uint64_t))) == NULL)
+            return -1;
+        listed->count = 0;
+        for (size_t i = 0; i < SHORT; i++) {
+            int64_t old = listed->items[i];
+            if (old < SHORT)
+                group->counts[old]++, group->counted++;
+            else
+                listed->items[listed->count++] = old;
+        }
+    }
+    if (group->counts && duration < SHORT) {
+        group->counts[duration]++, group->counted++;
+        return 0;
+    }
+    int64_t *slot = extend(listed, 1);
+    return slot ? (*slot = duration, 0) : -1;
+}
+
+PyObject *scan_tally(PyObject *module, PyObject *args)
+{
+    PyObject *capsule;
+    Py_buffer keys, durations, selves;
+    if (!PyArg_ParseTuple(args, "Oy*y*y*", &capsule, &keys, &durations, &selves))
+        return NULL;
+    Vector *groups = PyCapsule_GetPointer(capsule, "tally");
+    const int64_t *key = keys.buf, *duration = durations.buf, *self = selves.buf;
+    Py_ssize_t count = Py_MIN(keys.len, Py_MIN(durations.len, selves.len)) / sizeof(int64_t);
+    int failed = groups == NULL;
+    for (Py_ssize_t i = 0; i < count && !failed; i++) {
+        if (key[i] < 0 || key[i] > UINT32_MAX)
+            continue;
+        if ((size_t)key[i] * GROUP_SIZE >= groups->count) {
+            size_t more = (key[i] + 1) * GROUP_SIZE - groups->count;
+            int64_t *added = extend(groups, more);
+            if ((failed = added == NULL))
+                break;
+            memset(added, 0, more * sizeof(int64_t));
+        }
+        Group *group = (Group *)groups->items + key[i];
+        group->calls++;
+        if (duration[i] >= 0) {
+            group->total += duration[i], group->self += self[i];
+            failed = add_duration(group, duration[i]);
+        }
+    }
+    PyBuffer_Release(&keys), PyBuffer_Release(&durations), PyBuffer_Release(&selves);
+    if (failed)
+        return groups ? PyErr_NoMemory() : NULL;
+    Py_RETURN_NONE;
+}
+
+/* The item of a rank, found a few bits at a time: linear whatever the order. */
+static int64_t select_rank(Vector *listed, uint64_t rank)
+{
+    int64_t *items = listed->items, bits = 0;
+    size_t count = listed->count;
+    for (size_t i = 0; i < count; i++)
+        bits |= items[i] ^ items[0];
+    while (bits) {
+        int shift = Py_MAX(0, 56 - __builtin_clzll(bits));
+        size_t sizes[256] = {0}, digit = 0, kept = 0;
+        for (size_t i = 0; i < count; i++)
+            sizes[items[i] >> shift & 255]++;
+        while (rank >= sizes[digit])
+            rank -= sizes[digit++];
+        bits = 0;
+        for (size_t i = 0; i < count; i++) {
+            int64_t item = items[i];
+            if ((size_t)(item >> shift & 255) == digit) {
+                items[i] = items[kept], items[kept++] = item;
+                bits |= item ^ items[0];
+            }
+        }
+        count = kept;
+    }
+    return items[0];
+}
+
+static int64_t percentile(Group *group, int percent)
+{
+    uint64_t count = group->counted + group->listed.count;
+    if (count == 0)
+        return NONE;
+    uint64_t rank = (count * percent + 99) / 100 - 1;
+    if (rank >= group->counted)
+        return select_rank(&group->listed, rank - group->counted);
+    int64_t duration = 0;
+    while (rank >= group->counts[duration])
+        rank -= group->counts[duration++];
+    return duration;
+}
+
+PyObject *scan_totals(PyObject *module, PyObject *capsule)
+{
+    Vector *groups = PyCapsule_GetPointer(capsule, "tally"), rows = {0};
+    if (groups == NULL)
+        return NULL;
+    for (size_t i = 0; i < groups->count / GROUP_SIZE; i++) {
+        Group *group = (Group *)groups->items + i;
+        int64_t *row = extend(&rows, 6);
+        if (row == NULL)
+            return free(rows.items), PyErr_NoMemory();
+        row[0] = group->calls, row[1] = group->counted + group->listed.count;
+        row[2] = group->total, row[3] = group->self;
+        row[4] = percentile(group, 50), row[5] = percentile(group, 99);
+    }
+    return into_bytes(&rows);
+}
