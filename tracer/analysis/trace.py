@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 # An id is a part's index and an id within it, and fits a JavaScript number.
 _ID_BITS = 36
+# Whatever a query does with a stranger's text, it reaches no file, network or code.
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+    "python_enable_replacements": False,
+    "lock_configuration": True,
+}
 
 
 class Trace:
@@ -103,6 +111,8 @@ class Trace:
         import duckdb
 
         named = set(re.findall(r"\w+", query.lower()))
+        if not named:
+            raise TraceError("the query is empty")
         with self._database.cursor() as cursor:
             for name, schema in SCHEMAS.items():
                 if name not in tables:
@@ -118,7 +128,7 @@ class Trace:
                     return pa.table({})
                 return _with_integer_sums(found.to_arrow_table())
             except (duckdb.Error, OSError) as error:
-                raise TraceError(str(error)) from None
+                raise TraceError(_explained(str(error).strip())) from None
 
     def rows(
         self,
@@ -133,8 +143,17 @@ class Trace:
     def _database(self) -> duckdb.DuckDBPyConnection:
         import duckdb
 
-        off = ("autoinstall_known_extensions", "python_enable_replacements")
-        return duckdb.connect(config=dict.fromkeys(off, False))
+        return duckdb.connect(config=dict(_SETTINGS))
+
+
+def _explained(message: str) -> str:
+    if missing := re.match(
+        r"Catalog Error: Table with name (.*) does not exist", message
+    ):
+        return f'no table "{missing[1]}"; the tables are {", ".join(SCHEMAS)}'
+    if message.startswith("Permission Error"):
+        return "a query cannot use files or extensions; save its result with --csv or --json"
+    return message
 
 
 def _with_integer_sums(table: pa.Table) -> pa.Table:

@@ -266,7 +266,8 @@ class ExportReader(_DeviceReader):
     def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
         super().__init__(path, stream, rank)
         self._configs: dict[str, Config | None] = {}
-        notes = stream.header["otherData"]
+        # The notes are of the whole file, so only the reader of its first rank has them.
+        notes = stream.header.pop("otherData", {})
         warnings = notes.get("warnings")
         lost = max(0, integer(notes.get("lost")) or 0)
         for warning in warnings if isinstance(warnings, list) else ():

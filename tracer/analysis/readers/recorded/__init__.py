@@ -3,39 +3,55 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ....generated.records import FORMAT_VERSION
-from ...errors import TraceError
 from ...part import Part, Source
+from ...units import counted
 from .process import RecordedProcess
-from .segment import MAGIC, parse_object, read_header
+from .segment import MAGIC, check_version, parse_object, read_header
 
 _NAME = re.compile(r"rank(\d{1,9})\.(\d{1,10})\.(.+)\.(\d+)\.tbtrace")
+_FILTERS = (
+    "include_apis",
+    "exclude_apis",
+    "include_events",
+    "exclude_events",
+    "profiler_level",
+)
+_LARGEST_INFO = 64 << 20
 _INFO = re.compile(r"profiler_info_(\d{1,9})\.json")
 
 
 def find(path: Path) -> list[Source]:
     """A source for each rank of a folder, or for one process file."""
     if not path.is_dir():
-        return [_source(_rank(path), [path])] if _is_ours(path) else []
+        return (
+            [_source(_rank(path), [path], whole_folder=False)] if _is_ours(path) else []
+        )
     ranks: dict[int, list[Path]] = {}
     for file in sorted(path.iterdir()):
         if file.suffix == ".tbtrace" and _is_ours(file):
             ranks.setdefault(_rank(file), []).append(file)
         elif (match := _INFO.fullmatch(file.name)) and "format_version" in _info(file):
             ranks.setdefault(int(match[1]), []).append(file)
-    return [_source(rank, files) for rank, files in ranks.items()]
+    return [_source(rank, files, whole_folder=True) for rank, files in ranks.items()]
 
 
 def folder_notes(path: Path, parts: Sequence[Part]) -> list[str]:
     """What to say about a trace as a whole."""
-    notes = list(dict.fromkeys(note for part in parts for note in _thinned(part.info)))
+    notes = list(dict.fromkeys(note for part in parts for note in _left_out(part.info)))
     surveys = [found for part in parts for found in part.timeline.surveys]
-    if not any(found.launches or found.spans for found in surveys):
-        notes.append(f"{path}: the trace has no launches{_why_empty(parts)}")
+    explained = any(
+        "trace is empty" in text for part in parts for text in part.warnings
+    )
+    if not explained and not any(found.launches or found.spans for found in surveys):
+        notes.append(
+            f"{path}: the trace is empty. Only calls through generated wrappers are "
+            'recorded, or a whole model with capture="torch" or "paddle"'
+        )
     runs = [
         run for run in path.glob("run-*") if run.name[4:].isdecimal() and run.is_dir()
     ]
@@ -47,33 +63,48 @@ def folder_notes(path: Path, parts: Sequence[Part]) -> list[str]:
     return notes
 
 
-def _source(rank: int, files: list[Path]) -> Source:
-    return Source("tracebind", rank, tuple(files), _read)
+def _source(rank: int, files: list[Path], *, whole_folder: bool) -> Source:
+    return Source("tracebind", rank, tuple(files), partial(_read, whole_folder))
 
 
-def _read(source: Source) -> list[Part]:
+def _read(whole_folder: bool, source: Source) -> list[Part]:
     info_path = source.files[0].with_name(f"profiler_info_{source.rank}.json")
     info = _info(info_path)
-    version = info.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise TraceError(
-            f"{info_path}: this trace has format version {version}, and this tracebind "
-            f"reads up to {FORMAT_VERSION}; upgrade tracebind"
-        )
-    processes: dict[tuple[int, str], dict[int, Path]] = {}
-    for file in source.files:
-        if match := _NAME.fullmatch(file.name):
-            processes.setdefault((int(match[2]), match[3]), {})[int(match[4])] = file
-        elif file != info_path:
-            processes[0, file.name] = {0: file}
+    if isinstance(info.get("format_version"), int):
+        check_version(info_path, info["format_version"])
+
+    def list_again(key: tuple[int, str]) -> list[Path]:
+        files = info_path.parent.glob(f"rank{source.rank}.{key[0]}.*.tbtrace")
+        return _by_process(files).get(key, []) if whole_folder else []
+
+    processes = _by_process(file for file in source.files if file != info_path)
     parts: list[Part] = [
-        RecordedProcess([files[n] for n in sorted(files)], source.rank, pid, info)
-        for (pid, _), files in sorted(processes.items())
-    ]
-    if not parts:
-        parts.append(RecordedProcess([], source.rank, 0, info))
+        RecordedProcess(files, source.rank, key[0], info, partial(list_again, key))
+        for key, files in processes.items()
+    ] or [RecordedProcess([], source.rank, 0, info)]
+    # A process that could not make a file at all has only this one to count losses in.
+    lost, pid = info.get("lost"), info.get("pid")
+    has_file = any(key[0] == pid for key in processes)
+    if whole_folder and not has_file and type(lost) is int and 0 < lost < 2**62:
+        parts[0].processes[0].lost += lost
+        parts[0].warnings.append(
+            f"rank {source.rank} lost {counted(lost, 'record')}: "
+            "its trace file could not be written"
+        )
+    elif not processes:
         parts[0].warnings.append(f"{info_path}: the rank's .tbtrace files are missing")
     return parts
+
+
+def _by_process(files: Iterable[Path]) -> dict[tuple[int, str], list[Path]]:
+    """The files of each pid and tag, oldest first."""
+    found: dict[tuple[int, str], dict[int, Path]] = {}
+    for file in files:
+        if match := _NAME.fullmatch(file.name):
+            found.setdefault((int(match[2]), match[3]), {})[int(match[4])] = file
+        else:
+            found[0, file.name] = {0: file}
+    return {key: [own[n] for n in sorted(own)] for key, own in sorted(found.items())}
 
 
 def _is_ours(file: Path) -> bool:
@@ -95,17 +126,19 @@ def _rank(file: Path) -> int:
 
 
 def _info(file: Path) -> dict[str, Any]:
-    return (parse_object(file.read_bytes()) or {}) if file.is_file() else {}
+    if not file.is_file():
+        return {}
+    with file.open("rb") as stream:
+        return parse_object(stream.read(_LARGEST_INFO)) or {}
 
 
-def _options(info: Any) -> dict[str, Any]:
+def _left_out(info: Mapping[str, Any]) -> Iterator[str]:
+    """What the options of a recording kept out of it."""
     options = info.get("options")
-    return options if isinstance(options, dict) else {}
-
-
-def _thinned(info: Any) -> list[str]:
-    return []
-
-
-def _why_empty(parts: Sequence[Part]) -> str:
-    return ""
+    if not isinstance(options, dict):
+        return
+    rate = options.get("sample_rate")
+    if isinstance(rate, float) and 0 <= rate < 1:
+        yield f"{100 * rate:g}% of launches were sampled; counts and times are of those alone"
+    if used := [name for name in _FILTERS if options.get(name) not in (None, [])]:
+        yield f"the recording was filtered by {', '.join(used)}"

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,8 @@ from ...units import counted
 from .calls import ThreadCalls
 from .definitions import Definitions, FileDefinitions
 from .events import TABLES, text_of
-from .segment import Header, Segment
+from .segment import Header
+from .snapshot import snapshot
 
 _TIMED = (
     *(records.WINDOW, records.INSTANT, records.COUNTER),
@@ -38,25 +38,28 @@ _SCOPES = [
 
 
 class RecordedProcess(Part):
-    """The files of one process, oldest first. `pid` serves if no header is whole."""
+    """The files of one process, oldest first. `pid` serves if no header is whole.
+
+    `list_again` gives the files that it has now, which a flight recorder changes.
+    """
 
     format = "tracebind"
 
     def __init__(
-        self, paths: Sequence[Path], rank: int, pid: int, info: Mapping[str, Any]
+        self,
+        paths: Sequence[Path],
+        rank: int,
+        pid: int,
+        info: Mapping[str, Any],
+        list_again: Callable[[], Sequence[Path]] = tuple,
     ) -> None:
         self.rank, self.info = rank, info
-        self._segments = _open(paths)
+        # Calls come first, so that all that a live process's calls cite is found.
+        files, threads = snapshot(paths, list_again)
+        self._segments = [file.segment for file in files]
         headers = [segment.header for segment in self._segments if segment.header]
         self._pid = headers[0].pid if headers else pid
         self._live = any(segment.live for segment in self._segments)
-        files = [FileDefinitions(segment) for segment in self._segments]
-        # Calls come first, so that all that a live process's calls cite is found.
-        threads: dict[int, ThreadCalls] = defaultdict(ThreadCalls)
-        for file in files:
-            file.segment.find_calls()
-            for tid, extents in file.segment.threads.items():
-                threads[tid].add(file, extents, self._live)
         self._types: set[int] = set()
         self._times: list[int] = []
         early = self._read_definitions(files)
@@ -203,20 +206,6 @@ class RecordedProcess(Part):
                 text_of(text) + (f" ({counted(lost, 'event')} lost)" if lost else "")
             )
         return found
-
-
-def _open(paths: Sequence[Path]) -> list[Segment]:
-    """Opens the newest file first: if it is live, the oldest may go at any moment."""
-    segments: list[Segment] = []
-    for path in reversed(paths):
-        try:
-            segment = Segment(path)
-            if segment.live or any(newer.live for newer in segments):
-                segment.hold()
-        except FileNotFoundError:
-            break
-        segments.append(segment)
-    return segments[::-1]
 
 
 def _joined(

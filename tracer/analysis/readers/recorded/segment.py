@@ -99,13 +99,18 @@ def read_header(path: Path, descriptor: int) -> Header | None:
     if len(data) < records.FILE_HEADER.size or not data.startswith(MAGIC):
         return None
     header = Header(*struct.unpack(records.FILE_HEADER.format, data))
-    if header.version > records.FORMAT_VERSION:
-        raise TraceError(
-            f"{path}: this trace has format version {header.version}, and this tracebind "
-            f"reads up to {records.FORMAT_VERSION}; upgrade tracebind"
-        )
+    check_version(path, header.version)
     sound = header.rank < 2**31 and max(header[-6:]) < 2**62
     return header if sound and header.header_size >= len(data) else None
+
+
+def check_version(path: Path, version: int) -> None:
+    """Refuse a file that a later tracebind wrote."""
+    if version > records.FORMAT_VERSION:
+        raise TraceError(
+            f"{path}: this trace has format version {version}, and this tracebind "
+            f"reads up to {records.FORMAT_VERSION}; upgrade tracebind"
+        )
 
 
 class Segment:

@@ -1,0 +1,344 @@
+import asyncio
+import json
+import random
+import struct
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from tests.analysis.asking import ask_everything, calls, rows
+from tracebind import (
+    Kernel,
+    Profiler,
+    RecordEvent,
+    Schedule,
+    TracerEventType,
+    TracerMemEventType,
+    record_counter,
+    record_instant,
+    record_memory,
+)
+from tracebind.analysis import TraceError, load, sources
+from tracebind.analysis.summary import summarize
+from tracebind.generated import records as layouts
+from tracebind.runtime import records
+
+call = Kernel(
+    "tests.call", function=lambda work=None, *_: work() if callable(work) else work
+)
+matmul = Kernel("numpy.matmul")
+
+
+def trace_file(folder):
+    (file,) = folder.glob("*.tbtrace")
+    return file
+
+
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    """A small trace with every kind of record."""
+    folder = tmp_path_factory.mktemp("varied")
+    options = {"profile_memory": True, "record_addresses": True, "with_stack": 1}
+    with Profiler(folder, **options) as profiler:
+        for step in range(3):
+            with RecordEvent("net", TracerEventType.Forward):
+                matmul(np.ones((2, 2)), np.ones((2, 2)))
+                call(lambda: record_memory(TracerMemEventType.Allocate, 64, 8, "pool"))
+            record_instant("mark", step=step)
+            record_counter("loss", 0.5)
+            profiler.step()
+        began = records.now()
+        records.write(layouts.MERGED_LAUNCH, began, began + 9, 5, 3, 0, 15, tail="relu")
+        records.write(layouts.MERGED_LAUNCH, began, began + 10, 5, 3, 0, 9, tail="act")
+        facts = {"name": "k", "timer": "test"}
+        records.write(
+            layouts.DEVICE, began, began + 7, began, 0, 2, 0, 0, 4, tail=facts
+        )
+        records.write(layouts.SYNC, began, began + 1, began, 0, 1, -1, 1, tail="done")
+    return folder
+
+
+def test_every_kind_of_record_reaches_its_table(varied):
+    trace = load(varied)
+    assert trace.warnings == []
+    assert rows(trace, "launches", "api", "module", "step", "device_ns") == [
+        *[
+            (api, "net", n, None)
+            for n in range(3)
+            for api in ("numpy.matmul", "tests.call")
+        ],
+        ("relu", "act", 3, 7),
+    ]
+    assert rows(trace, "launches", "source")[0].startswith(f"{__file__}:")
+    assert ("pool", 8, "tests.call") in rows(trace, "memory", "place", "size", "api")
+    assert rows(trace, "instants", "name", "args")[1] == ("mark", '{"step": 1}')
+    assert rows(trace, "counters", "value", "step") == [(0.5, 0), (0.5, 1), (0.5, 2)]
+    first = rows(trace, "launches", "id")[0]
+    assert rows(trace, "addresses", "launch_id", "role", "size")[:3] == [
+        (first, role, 32) for role in ("input", "input", "output")
+    ]
+    assert rows(trace, "syncs", "op", "stream", "api") == [("event_sync", None, "relu")]
+    assert "MainThread" in rows(trace, "threads", "name")
+    ((state, offset, start),) = rows(
+        trace, "processes", "state", "wall_offset_ns", "start_ns"
+    )
+    assert state == "closed" and abs(start + offset - time.time_ns()) < 600e9
+    ask_everything(trace)
+
+
+def test_dtype_and_transposition_make_different_rows(tmp_path):
+    single = np.ones((4, 4), "float32")
+    with Profiler(tmp_path):
+        for a in (single, single.astype("float64"), single.T) * 2:
+            matmul(a, a)
+    found = summarize(load(tmp_path), "config").rows
+    assert [row["calls"] for row in found] == [2, 2, 2]
+    assert len({row["config"] for row in found}) == 3
+
+
+@pytest.mark.parametrize(
+    ("more", "partial"), [(True, [False] * 3 + [True]), (False, [False] * 3)]
+)
+def test_a_cut_step_is_partial_unless_it_is_empty(tmp_path, more, partial):
+    with Profiler(tmp_path) as profiler:
+        for _ in range(3):
+            call()
+            profiler.step()
+        if more:
+            call()
+    assert rows(load(tmp_path), "steps", "partial") == partial
+
+
+def test_a_file_cut_at_any_byte_keeps_its_whole_records(tmp_path):
+    with Profiler(tmp_path):
+        for number in range(6):
+            call(number)
+    file = trace_file(tmp_path)
+    data = file.read_bytes()
+    whole = calls(load(tmp_path))
+    ends = [
+        data.index(struct.pack("<QQ", c["start_ns"], c["end_ns"])) + 24 for c in whole
+    ]
+    header_size = struct.unpack_from("<I", data, 12)[0]
+    for length in [*range(0, header_size, 61), *range(header_size, len(data))]:
+        file.write_bytes(data[:length])
+        trace = load(tmp_path)
+        found = calls(trace)
+        assert len(found) == sum(end <= length for end in ends), length
+        assert any("cut" in text for text in trace.warnings), length
+        for got, wanted in zip(found, whole, strict=False):
+            assert got["start_ns"] == wanted["start_ns"]
+            if got["api"] == "(unknown)":
+                assert any("definitions are lost" in text for text in trace.warnings)
+            else:
+                assert got["args"] == wanted["args"]
+
+
+def test_damaged_bytes_give_a_trace_or_a_clear_error(varied, tmp_path):
+    data = trace_file(varied).read_bytes()
+    header_size = struct.unpack_from("<I", data, 12)[0]
+    used = [at for at in range(header_size, len(data)) if any(data[at - 3 : at + 1])]
+    refused = 0
+    for seed in range(250):
+        rng = random.Random(seed)
+        damaged = bytearray(data)
+        for _ in range(rng.choice([1, 4, 40])):
+            at = rng.randrange(100) if rng.random() < 0.05 else rng.choice(used)
+            damaged[at] = rng.choice([0, 1, 2, 127, 255, rng.randrange(256)])
+        (tmp_path / trace_file(varied).name).write_bytes(damaged)
+        try:
+            trace = load(tmp_path)
+        except TraceError:
+            refused += 1
+        else:
+            ask_everything(trace)
+    assert refused < 50
+
+
+def test_a_newer_format_is_refused(varied, tmp_path):
+    data = bytearray(trace_file(varied).read_bytes())
+    data[8] = 2
+    (tmp_path / "renamed").write_bytes(data)
+    with pytest.raises(TraceError, match="format version 2.*upgrade tracebind"):
+        load(tmp_path / "renamed")
+
+
+def test_a_folder_without_a_trace_is_explained(tmp_path):
+    with pytest.raises(TraceError, match="the folder is empty"):
+        load(tmp_path)
+    with pytest.raises(TraceError, match="no such file"):
+        load(tmp_path / "absent")
+    with Profiler(tmp_path / "inner"):
+        pass
+    with pytest.raises(TraceError, match="name one, such as .*inner"):
+        load(tmp_path)
+    assert (
+        "the trace is empty. Only calls through" in load(tmp_path / "inner").warnings[0]
+    )
+
+
+def test_later_runs_are_mentioned_and_not_mixed_in(tmp_path):
+    for count in (1, 2, 3):
+        with Profiler(tmp_path):
+            for _ in range(count):
+                call()
+    trace = load(tmp_path)
+    assert trace.count("launches") == 1
+    assert trace.warnings == [
+        f"{tmp_path} holds 3 runs, and this is the first; the newest is {tmp_path / 'run-3'}"
+    ]
+
+
+def test_one_rank_loads_alone(tmp_path):
+    for rank in (0, 1):
+        with Profiler(tmp_path, rank=rank, world_size=2):
+            call(rank)
+    assert [source.rank for source in sources(tmp_path)] == [0, 1]
+    assert [(c["rank"], c["args"]) for c in calls(load(tmp_path))] == [
+        (0, [0]),
+        (1, [1]),
+    ]
+    assert [c["args"] for c in calls(load(tmp_path, rank=1))] == [[1]]
+    assert load(tmp_path).info[1]["world_size"] == 2
+    with pytest.raises(TraceError, match="no rank 5; it has 0, 1"):
+        load(tmp_path, rank=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [
+        ({"sample_rate": 0.25}, "25% of launches were sampled"),
+        ({"exclude_apis": "numpy.*"}, "filtered by exclude_apis"),
+        ({"timeline_limit": 1}, "records: the trace reached its size limit"),
+        ({"schedule": Schedule(skip=5)}, "its schedule first records step 5"),
+    ],
+)
+def test_what_a_recording_left_out_is_a_warning(tmp_path, options, warning):
+    with Profiler(tmp_path, **options) as profiler:
+        for _ in range(40_000):
+            call()
+    trace = load(tmp_path)
+    assert [warning in text for text in trace.warnings] == [True]
+    assert trace.lost == profiler.lost
+
+
+def test_a_schedule_limits_the_wall_time(tmp_path):
+    with Profiler(tmp_path, schedule=Schedule(wait=1, active=1)) as profiler:
+        for step in range(4):
+            call(lambda step=step: time.sleep(0.001 if step % 2 else 0.05))
+            profiler.step()
+    trace = load(tmp_path)
+    assert rows(trace, "steps", "step") == [1, 3]
+    ((start, end, recorded),) = rows(
+        trace, "processes", "start_ns", "end_ns", "recorded_ns"
+    )
+    assert summarize(trace).wall_ns == recorded < end - start - 50e6
+
+
+@pytest.mark.parametrize("count", [12_000, 150_000])
+def test_calls_open_across_rotations_appear_once_and_in_order(tmp_path, count):
+    def many():
+        for number in range(count):
+            call(number % 50)
+
+    with Profiler(tmp_path, flight_recorder=True, timeline_limit=1), RecordEvent("all"):
+        call(many)
+    assert len(list(tmp_path.glob("*.tbtrace"))) > 2
+    trace = load(tmp_path)
+    outer, *inner = calls(trace)
+    (overwritten,) = rows(trace, "processes", "overwritten")
+    assert (outer["status"], outer["depth"]) == ("ok", 0)
+    assert [c["args"] for c in inner] == [[n % 50] for n in range(overwritten, count)]
+    assert [c["result"] for c in inner] == [c["args"][0] for c in inner]
+    assert bool(overwritten) == any("discarded" in text for text in trace.warnings)
+    assert (
+        sum(rows(trace, "launches", "self_ns")) == outer["end_ns"] - outer["start_ns"]
+    )
+    assert rows(trace, "spans", "name", "status") == [("all", "ok")]
+
+
+def test_configs_that_never_repeat_are_all_kept(tmp_path):
+    with Profiler(tmp_path):
+        for number in range(70_000):
+            call(number)
+    trace = load(tmp_path)
+    ids = rows(trace, "launches", "config_id")
+    assert [trace.config(ids[n]).args for n in range(0, 70_000, 997)] == [
+        (n,) for n in range(0, 70_000, 997)
+    ]
+    assert [row["calls"] for row in summarize(trace).rows] == [70_000]
+
+
+def test_threads_merge_in_start_order(tmp_path):
+    def work():
+        for _ in range(100):
+            call(lambda: time.sleep(0))
+
+    with Profiler(tmp_path):
+        threads = [threading.Thread(target=work) for _ in range(3)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+    starts = [c["start_ns"] for c in calls(load(tmp_path))]
+    assert len(starts) == 300 and starts == sorted(starts)
+
+
+def test_asyncio_spans_overlap_and_coroutines_are_marked(tmp_path):
+    async def wait(name):
+        with RecordEvent(name):
+            await asyncio.sleep(0.01)
+
+    async def main():
+        traced = Kernel("tests.wait", function=wait)
+        await asyncio.gather(traced("a"), traced("b"))
+
+    with Profiler(tmp_path):
+        asyncio.run(main())
+    trace = load(tmp_path)
+    assert rows(trace, "spans", "name", "depth") == [("a", 0), ("b", 0)]
+    assert rows(trace, "spans", "self_ns") == rows(trace, "spans", "duration_ns")
+    assert summarize(trace).rows[0]["deferred"]
+
+
+@pytest.mark.parametrize("ring", [False, True])
+def test_a_live_process_reads_as_it_was_when_opened(tmp_path, ring):
+    source = """
+        import json, sys, tracebind
+        f = tracebind.Kernel("f.f", function=lambda x: x() if callable(x) else x)
+        def busy():
+            f(0)
+            print(flush=True)
+            for n in range(10**9):
+                f(n % 1000)
+                sum(range(300))
+        tracebind.Profiler(sys.argv[1], **json.loads(sys.argv[2])).start()
+        f(busy)
+    """
+    options = {"flight_recorder": True, "timeline_limit": 1} if ring else {}
+    command = [
+        sys.executable,
+        "-c",
+        textwrap.dedent(source),
+        tmp_path,
+        json.dumps(options),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            opened = [(load(tmp_path), time.sleep(0.03))[0] for _ in range(5)]
+            before = [trace.count("launches") for trace in opened]
+        finally:
+            process.kill()
+    for trace, count in zip(opened, before, strict=True):
+        found = calls(trace)
+        assert rows(trace, "processes", "state") == ["live"]
+        assert len(found) == count and found[0]["status"] == "in_flight"
+        assert {c["api"] for c in found} == {"f.f"}
+        assert [c["depth"] for c in found] == [0] + [1] * (count - 1)
+    dead = load(tmp_path)
+    assert rows(dead, "processes", "state") == ["dead"]
+    assert rows(dead, "steps", "partial") == [True]

@@ -1,0 +1,170 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from tracebind import Kernel, Profiler, RecordEvent, TracerEventType
+from tracebind.cli.main import main
+
+NAMES = [
+    'a"b',
+    "C:\\new\\t.py",
+    "</script>",
+    "=1+1",
+    "two\nlines",
+    "a\tb",
+    "\x1b[2J[red]",
+]
+scale = Kernel(
+    "kernels.scale_f32",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "factor", "bias"),
+    function=lambda x, factor, *, bias: x * factor + bias,
+)
+divide = Kernel("operator.truediv")
+total = Kernel("numpy.sum")
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trace")
+    x = np.ones((2, 3), "float32")
+    with Profiler(folder) as profiler:
+        for name in NAMES:
+            with RecordEvent(name, TracerEventType.Forward):
+                scale(x, 2.0, bias=float("inf"))
+        profiler.step()
+        total(x.T, axis=(0,))
+        with pytest.raises(ZeroDivisionError):
+            divide(1, 0)
+    return folder
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed.err if code else printed.out
+
+    return run
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_calls_prints_each_launch_whole(run, trace):
+    lines = [strict(line) for line in run("calls", trace).splitlines()]
+    assert list(lines[0]) == (
+        ["api", "event", "rank", "pid", "tid", "step", "start_ns", "end_ns", "status", "depth", "args", "kwargs", "result"]
+    )
+    first, *_, summed, raised = lines
+    assert (first["api"], first["event"]) == (
+        "kernels.scale_f32",
+        "DygraphKernelLaunch",
+    )
+    assert first["args"][1:] == [2.0, {"type": "float", "value": "inf"}]
+    assert first["kwargs"] == {}
+    tensor = {
+        key: summed["args"][0][key] for key in ("shape", "dtype", "strides", "device")
+    }
+    assert tensor == {
+        "shape": [3, 2],
+        "dtype": "float32",
+        "strides": [1, 3],
+        "device": "cpu",
+    }
+    assert (summed["kwargs"], summed["result"]["shape"]) == ({"axis": [0]}, [2])
+    assert (raised["status"], raised["step"]) == ("raised", 1)
+    assert "ZeroDivisionError" in raised["result"]["type"]
+    assert len(run("calls", trace, "--steps", "1", "--api", "sum").splitlines()) == 1
+
+
+def test_summary_json_has_launches_and_not_spans(run, trace):
+    found = strict(run("summary", trace, "--json", "--sort", "name"))
+    assert [(row["api"], row["calls"]) for row in found["ops"]] == [
+        ("kernels.scale_f32", len(NAMES)),
+        ("numpy.sum", 1),
+        ("operator.truediv", 1),
+    ]
+    assert (
+        sum(row["self_ns"] for row in found["ops"])
+        == found["covered_ns"]
+        < found["wall_ns"]
+    )
+
+
+def test_the_table_says_what_it_covers_and_what_it_hides(run, trace):
+    text = run("summary", trace, "--by", "config", "--limit", "1", "--sort", "calls")
+    assert "float32[2,3], 2.0, inf" in text
+    assert "... and 2 more rows" in text
+    assert "9 launches, covering" in text and "of the wall time" in text
+    assert "Device time was not measured" in text
+    assert "No launch passes" in run("summary", trace, "--api", "nothing")
+
+
+def test_steps_show_their_phases(run, trace):
+    first, last = strict(run("summary", trace, "--by", "step", "--json"))["steps"]
+    assert (first["partial"], last["partial"]) == (False, True)
+    assert first["forward_ns"] > 0 == last["forward_ns"]
+    assert "1 (partial)" in run("summary", trace, "--by", "step")
+
+
+@pytest.mark.parametrize(
+    "command", [["summary", "--by", "span"], ["sql", "select name as span from spans"]]
+)
+def test_names_stay_text_in_every_format(run, trace, command):
+    command = [command[0], trace, *command[1:]]
+    found = strict(run(*command, "--json"))
+    named = found["spans"] if isinstance(found, dict) else found
+    assert sorted(row["span"] for row in named) == sorted(NAMES)
+    cells = {row["span"] for row in csv.DictReader(io.StringIO(run(*command, "--csv")))}
+    assert cells == {*NAMES[:3], "'=1+1", *NAMES[4:6], "\\x1b[2J[red]"}
+    table = run(*command)
+    assert "\x1b" not in table and "two\\nlines" in table and "[red]" in table
+
+
+def test_sql_joins_and_lists_the_tables(run, trace):
+    query = """select l.api, c.api, brief, 'nan'::double n from launches l
+        join configs c on c.id = l.config_id where status = 'raised'"""
+    assert strict(run("sql", trace, query, "--json")) == [
+        {
+            "api": "operator.truediv",
+            "api_": "operator.truediv",
+            "brief": "1, 0",
+            "n": None,
+        }
+    ]
+    assert "device_events" in run("sql", trace)
+    assert "device_events" in run("sql", trace, "show tables")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sql", "select nothing from launches"], "nothing"),
+        (["sql", "select * from ops"], "launches"),
+        (["sql", " "], "empty"),
+        (["summary", "--by", "shape"], "choose from api, config"),
+        (["summary", "--by", "step", "--sort", "p99"], "cannot be sorted"),
+        (["summary", "--json", "--csv"], "not both"),
+        (["summary", "--rank", "3"], "no rank 3"),
+        (["calls", "--steps", "7"], "no step 7"),
+    ],
+)
+def test_bad_input_is_one_message(run, trace, arguments, message):
+    assert message in run(arguments[0], trace, *arguments[1:], code=2)
+
+
+def test_losses_go_to_standard_error_and_leave_json_clean(cli, tmp_path):
+    with Profiler(tmp_path / "out", timeline_limit=1) as profiler:
+        for _ in range(40_000):
+            divide(1, 2)
+    done = cli("summary", "out", "--json")
+    assert strict(done.stdout)["lost"] == profiler.lost > 0
+    assert f"lost {profiler.lost:,} records" in done.stderr
