@@ -5,15 +5,19 @@ from __future__ import annotations
 import errno
 import importlib.util
 import os
+import pkgutil
 import runpy
 import sys
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Annotated
+from types import ModuleType
+from typing import Annotated, NoReturn
 
 import typer
 
 # What follows the script is the script's own.
 SETTINGS = {"allow_interspersed_args": False}
+_RUNNERS = (__name__, "runpy", "importlib._bootstrap", "importlib._bootstrap_external")
 
 
 def command(
@@ -101,16 +105,27 @@ def _set_import_path(name: str, module: bool) -> None:
         raise UsageError(f"tracebind run: no module named {name}")
 
 
+class _ScriptLoader(SourceFileLoader):
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError("a script has no cached bytecode")
+
+
 def _execute(name: str, module: bool) -> None:
     """An error ends the program as it would under `python`, not as bad input."""
+    # It stays `__main__` after its last line, for its threads and exit handlers.
+    main = sys.modules["__main__"] = ModuleType("__main__")
     try:
         if module:
-            runpy.run_module(name, run_name="__main__", alter_sys=True)
+            runpy._run_module_as_main(name)  # type: ignore[attr-defined]
+        elif pkgutil.get_importer(name):
+            runpy.run_path(name, run_name="__main__")
         else:
-            runpy.run_path(os.path.abspath(name), run_name="__main__")
+            main.__file__ = os.path.abspath(name)
+            main.__loader__ = _ScriptLoader("__main__", main.__file__)
+            main.__loader__.exec_module(main)
     except (Exception, KeyboardInterrupt) as error:
         trail = error.__traceback__
-        while trail and trail.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        while trail and trail.tb_frame.f_globals.get("__name__") in _RUNNERS:
             trail = trail.tb_next
         sys.excepthook(type(error), error.with_traceback(trail), trail)
         sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)

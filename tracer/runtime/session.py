@@ -162,7 +162,8 @@ class Session:
         if self.in_window:
             self.recording.set_active(True)
         _core.set_phase(phase)
-        if was_active != self.in_window:
+        # Once writing has stopped, the count of losses is of the program's events alone.
+        if was_active != self.in_window and not _core.lost():
             records.write(WINDOW, records.now(), self.in_window)
         self.recording.set_active(self.in_window)
 
