@@ -24,6 +24,48 @@ apis:
   - paddle.nn.functional.*
   - paddle.linalg.*
 
+  # Methods, as functions of `tensor_methods`. Config files hold many calls of them.
+  - paddle.Tensor.*
+  - paddle.Tensor.__abs__
+  - paddle.Tensor.__add__
+  - paddle.Tensor.__and__
+  - paddle.Tensor.__eq__
+  - paddle.Tensor.__floordiv__
+  - paddle.Tensor.__ge__
+  - paddle.Tensor.__getitem__
+  - paddle.Tensor.__gt__
+  - paddle.Tensor.__invert__
+  - paddle.Tensor.__le__
+  - paddle.Tensor.__len__
+  - paddle.Tensor.__lshift__
+  - paddle.Tensor.__lt__
+  - paddle.Tensor.__matmul__
+  - paddle.Tensor.__mod__
+  - paddle.Tensor.__mul__
+  - paddle.Tensor.__ne__
+  - paddle.Tensor.__neg__
+  - paddle.Tensor.__or__
+  - paddle.Tensor.__pos__
+  - paddle.Tensor.__pow__
+  - paddle.Tensor.__radd__
+  - paddle.Tensor.__rand__
+  - paddle.Tensor.__rfloordiv__
+  - paddle.Tensor.__rlshift__
+  - paddle.Tensor.__rmatmul__
+  - paddle.Tensor.__rmod__
+  - paddle.Tensor.__rmul__
+  - paddle.Tensor.__ror__
+  - paddle.Tensor.__rpow__
+  - paddle.Tensor.__rrshift__
+  - paddle.Tensor.__rshift__
+  - paddle.Tensor.__rsub__
+  - paddle.Tensor.__rtruediv__
+  - paddle.Tensor.__rxor__
+  - paddle.Tensor.__setitem__
+  - paddle.Tensor.__sub__
+  - paddle.Tensor.__truediv__
+  - paddle.Tensor.__xor__
+
   # Valid values of index tensors, for replay.
   - target: paddle.gather
     ranges: {index: [0, "x.shape[axis]"]}
