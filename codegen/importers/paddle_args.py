@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import quoted
@@ -13,6 +13,8 @@ from .ops import DefinitionError
 from .tokens import Tokens
 
 _TENSOR = "paddle.Tensor"
+_CPU = "paddle.CPUPlace()"
+_PLACE_OF_INPUTS = "paddle.base.core.Place()"
 _INTEGERS = ("int", "int32_t", "int64_t", "long", "size_t")
 _ANNOTATIONS = {
     **dict.fromkeys(_INTEGERS, "int"),
@@ -88,7 +90,13 @@ def parse_args(text: str) -> list[Argument]:
     tokens.expect("(")
     arguments = tokens.separated(lambda: _argument(tokens), ")")
     tokens.finish()
-    return arguments
+    if any(argument.type == "Tensor" for argument in arguments):
+        return arguments
+    # With no input to take a place from, Paddle refuses an undefined one.
+    return [
+        replace(a, default=_CPU) if a.default == _PLACE_OF_INPUTS else a
+        for a in arguments
+    ]
 
 
 def parse_outputs(text: str) -> list[Argument]:
@@ -133,10 +141,10 @@ def _default(tokens: Tokens, kind: str) -> str:
     if kind == "Place":
         if tokens.accept("{"):
             tokens.expect("}")
-            return "paddle.base.core.Place()"
+            return _PLACE_OF_INPUTS
         for token in ("CPUPlace", "(", ")"):
             tokens.expect(token)
-        return "paddle.CPUPlace()"
+        return _CPU
     if kind == "DataType":
         name = tokens.peek().rpartition("DataType::")[2].lower()
         if name not in (*_DTYPES, "undefined"):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 from ..errors import Faults
 from ..nodes import Node
@@ -25,6 +27,8 @@ class Installed:
 
     names: Collection[str]
     declarations: Mapping[str, Declaration]
+    # The parameters of the ops that are also public functions.
+    public: Mapping[str, Sequence[str]]
 
 
 def installed() -> Installed | None:
@@ -36,7 +40,19 @@ def installed() -> Installed | None:
             f"{folder / FOLDER} declares no ops, so the definitions cannot be checked; "
             "install Paddle from its wheel"
         )
-    return Installed(set(dir(import_module(_MODULE))), declarations)
+    return Installed(set(dir(import_module(_MODULE))), declarations, _public())
+
+
+def _public() -> dict[str, list[str]]:
+    """Such an op reads its arguments as the function documents, whatever C++ says."""
+    return {
+        name: list(inspect.signature(function).parameters)
+        for module in ("paddle", "paddle.nn.functional")
+        for name, function in vars(import_module(module)).items()
+        if isinstance(function, FunctionType)
+        and function.__code__.co_names == ("_C_ops", name)
+        and function.__code__.co_argcount == 0
+    }
 
 
 def read(document: Node, faults: Faults, paddle: Installed) -> Iterator[Op | Skipped]:
@@ -79,6 +95,11 @@ def _op(entry: Node, name: str, paddle: Installed) -> Op:
         raise DefinitionError("the installed Paddle has it for static graphs only")
     if how := disagreement(paddle.declarations[name], arguments, outputs):
         raise DefinitionError(f"in the installed Paddle it {how}")
+    public = paddle.public.get(name, ())
+    if any(
+        a.name in public and public.index(a.name) != i for i, a in enumerate(arguments)
+    ):
+        raise DefinitionError(f"in the installed Paddle it takes ({', '.join(public)})")
 
     def nullable(annotation: str, of: str) -> str:
         return f"{annotation} | None" if of in optional else annotation

@@ -73,7 +73,7 @@ def test_damaged_definitions(format, tmp_path):
             for name in ("f", "f_")
         )
     )
-    paddle = paddle_ops.Installed({"f", "f_"}, read_headers(tmp_path))
+    paddle = paddle_ops.Installed({"f", "f_"}, read_headers(tmp_path), {})
     read, seed = {
         "native_functions": (native_functions.read, TORCH),
         "paddle_ops": (lambda *given: paddle_ops.read(*given, paddle), PADDLE),

@@ -40,6 +40,10 @@ def test_default(text, default):
     assert (first.default, second.name) == (default, "lambda")
 
 
+def test_an_op_with_no_input_makes_its_result_on_the_cpu():
+    assert parse_args("(int n, Place p = {})")[1].default == "paddle.CPUPlace()"
+
+
 @pytest.mark.parametrize(
     "text",
     [
