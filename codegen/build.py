@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import gc
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +20,7 @@ from .nodes import Mapping, Node
 from .output import Change, apply, compare, generated_files, read_generated
 from .ownership import header, origin, spec_label
 from .plan import EVENT_EXPORTS, render_module
-from .resolve import listed_targets, resolve
+from .resolve import resolve
 from .spec import LOCK_SUFFIX, Spec, load_spec, read_spec
 
 if TYPE_CHECKING:
@@ -52,6 +54,18 @@ class Build:
             record.save(spec)
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Spec nodes and black's trees are many and long-lived, so looking is in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_seldom()
 def plan_build(
     jobs: Iterable[tuple[Path, Path]], faults: Faults, *, may_import: bool
 ) -> Build:
@@ -167,12 +181,24 @@ def _method_notes(module: Module) -> list[str]:
 
 def _check_folders(packages: list[Package], faults: Faults) -> None:
     specs: dict[Path, Path] = {}
+    folders = {package.folder for package in packages}
     for package in packages:
-        if (other := specs.setdefault(package.folder, package.spec)) != package.spec:
+        folder, here = package.folder, Position(str(package.spec))
+        if (other := specs.setdefault(folder, package.spec)) != package.spec:
+            message = f'{other} also generates {folder}; give each its own "module"'
+            faults.error(here, message)
+        if package.module is None:
+            continue
+        needed = {api.target.partition(".")[0] for api in package.module.apis}
+        inside = folder.parent in folders or (folder.parent / "__init__.py").exists()
+        if (hidden := folder.with_suffix(".py")).exists():
+            faults.error(here, f'{folder} would hide {hidden}; choose another "module"')
+        elif folder.name in (*needed, "tracebind") and not inside:
             message = (
-                f'{other} also generates {package.folder}; give each its own "module"'
+                f"with {folder.parent} on the path, the wrappers hide the real "
+                f'{folder.name}; choose another "module", or generate into a package'
             )
-            faults.error(Position(str(package.spec)), message)
+            faults.warn(here, message)
 
 
 def _owned(package: Package, folders: set[Path], faults: Faults) -> Iterable[Path]:
@@ -204,22 +230,12 @@ def shipped_specs() -> dict[str, Path]:
     return {path.stem: path for path in paths if path != EVENTS_SPEC}
 
 
-def load_apis(path: Path) -> tuple[Api, ...]:
-    """The APIs of a spec, from it and its lock. No library is imported."""
+def load_apis(path: Path, *, may_import: bool = False) -> tuple[Api, ...]:
+    """The APIs of a spec. With `may_import`, the library gives what its lock lacks."""
     faults = Faults()
     spec = load_spec(path, faults)
     faults.check()
-    lock = update_lock(spec, existing_lock(spec), faults, may_import=False)
+    lock = update_lock(spec, existing_lock(spec), faults, may_import=may_import)
     module = resolve(spec, lock, faults)
     faults.check()
     return module.apis
-
-
-def resolve_targets(path: Path) -> tuple[list[str], list[Fault]]:
-    """The targets of an API list in the installed libraries, and the warnings."""
-    faults = Faults()
-    spec = load_spec(path, faults)
-    faults.check()
-    lock = update_lock(spec, Lock(), faults, may_import=True)
-    faults.check()
-    return sorted(listed_targets(spec, lock, faults)), faults.warnings

@@ -1,6 +1,6 @@
 """`generate`, `check` and `lock`, for the command line and for `python -m codegen`.
 
-Each prints its report and returns whether it found a difference.
+Each prints its report. Those that compare return whether they found a difference.
 """
 
 from __future__ import annotations

@@ -17,6 +17,11 @@ from .signatures import Kind, Signature, parse_signature
 MAX_LEVEL = 255
 MAX_PARTS = 16
 MAX_NAME = 200
+# One entry's choices may be written out for every API.
+MAX_CHOICES = 2000
+
+# Checkers would take `np.ndarray` for a missing module, and check nothing against it.
+_NICKNAMES = {"np": "numpy", "npt": "numpy.typing", "jnp": "jax.numpy"}
 
 SHARED_KEYS = ("event", "level", "device")
 PARAMETER_KEYS = ("writes", "workspace", "ignore")
@@ -58,18 +63,23 @@ class Entry:
         module = self.target.removesuffix(".*")
         return None if self.is_exact or "*" in module else module
 
-    def matches(self, target: str) -> bool:
-        if self.is_exact:
-            return target == self.target
-        parent, _, name = target.rpartition(".")
+    def covers(self, target: str) -> bool:
+        """Whether the wildcard or pattern stands for `target`, before exclusions."""
+        if not target.startswith(self.target.partition("*")[0]):
+            return False
         if module := self.wildcard:
-            found = parent == module
-        else:
-            found = fnmatchcase(target, self.target)
-        return found and not any(
-            fnmatchcase(target, pattern) or fnmatchcase(name, pattern)
-            for pattern in self.exclude
+            return target.rpartition(".")[0] == module
+        return fnmatchcase(target, self.target)
+
+    def matches(self, target: str) -> bool:
+        return self.covers(target) and not any(
+            excludes(pattern, target) for pattern in self.exclude
         )
+
+
+def excludes(pattern: str, target: str) -> bool:
+    name = target.rpartition(".")[2]
+    return fnmatchcase(target, pattern) or fnmatchcase(name, pattern)
 
 
 @dataclass(frozen=True)
@@ -129,6 +139,9 @@ class EntryReader:
         )
         if target is not None:
             self._check_together(entry)
+        for parameter in entry.signature.parameters if entry.signature else ():
+            for name in names_in(parameter.default or ""):
+                self._check_spelt_out(name, entry.places["signature"])
         usable = len(faults.errors) == errors or entry.signature is not None
         return entry if target is not None and usable else None
 
@@ -181,6 +194,10 @@ class EntryReader:
                 found[key] = tuple(dict.fromkeys(filter(None, names)))
             elif key == "ranges":
                 found[key] = self._ranges(node)
+            if len(str(found.get(key))) > MAX_CHOICES:
+                message = f'"{key}" is over {MAX_CHOICES:,} characters long; shorten it'
+                faults.error(node.position, message)
+                del found[key]
         return {key: value for key, value in found.items() if value is not None}
 
     def signature(self, node: Node) -> Signature | None:
@@ -205,6 +222,13 @@ class EntryReader:
                     'add it under "types:", or write its dotted name',
                 )
                 self.faults.error(position, f"unknown type {quoted(name)}; {remedy}")
+            self._check_spelt_out(name, position)
+
+    def _check_spelt_out(self, name: str, position: Position) -> None:
+        first, _, rest = name.partition(".")
+        if rest and first in _NICKNAMES:
+            message = f"a spec has no `import as`; write {_NICKNAMES[first]}.{rest}"
+            self.faults.error(position, f"unknown name {quoted(name)}: {message}")
 
     def _target(self, node: Node) -> str | None:
         text = node.as_text(self.faults, "a dotted name such as numpy.matmul")

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 _MAX_SHOWN = 200
+# Finding a remedy is slow, so reading stops once a file is plainly something else.
+_MAX_COLLECTED = 1000
 _MAX_QUOTED = 120
 
 
@@ -42,7 +44,7 @@ class SpecError(ValueError):
     def __str__(self) -> str:
         lines = [str(fault) for fault in self.faults[:_MAX_SHOWN]]
         if len(self.faults) > _MAX_SHOWN:
-            lines.append(f"... and {len(self.faults) - _MAX_SHOWN} more")
+            lines.append(f"... and at least {len(self.faults) - _MAX_SHOWN} more")
         return "\n".join(lines)
 
 
@@ -58,6 +60,8 @@ class Faults:
 
     def error(self, position: Position, message: str) -> None:
         self.errors.append(Fault(position, message))
+        if len(self.errors) >= _MAX_COLLECTED:
+            self.check()
 
     def warn(self, position: Position, message: str) -> None:
         found = self.errors if self.strict else self.warnings

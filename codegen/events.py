@@ -28,7 +28,7 @@ _FIELD_TYPES = {
     "i64": ("q", "int64_t"),
     "f64": ("d", "double"),
 }
-MEMBER_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*")
+MEMBER_NAME = re.compile(r"[A-Z][A-Za-z0-9_]{0,99}")
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def read_members(
     for key, value in node.as_pairs(faults):
         name, number = key.text, value.as_integer(faults, first, MAX_ID)
         if not MEMBER_NAME.fullmatch(name) or keyword.iskeyword(name):
-            remedy = "use ASCII letters and digits and start with a capital"
+            remedy = "use up to 100 ASCII letters and digits, the first a capital"
             faults.error(key.position, f"{quoted(name)} cannot name a type; {remedy}")
         elif name == "Unknown" or name in (taken or {}):
             faults.error(key.position, f"the name {name} is taken; choose another")

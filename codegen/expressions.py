@@ -89,8 +89,6 @@ def parse_python(source: str) -> ast.Module:
     if len(source) > MAX_LENGTH:
         raise ExpressionError(f"it is over {MAX_LENGTH:,} characters long; shorten it")
     try:
-        if "\\" not in source:
-            return ast.parse(source)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             return ast.parse(source)
@@ -163,8 +161,17 @@ def _generic(name: str, items: list[ast.expr], depth: int) -> str:
     if name in ("Optional", "Union"):
         return _union(items + [ast.Constant(None)] * (name == "Optional"), depth)
     if name == "Literal":
-        return f"Literal[{', '.join(value_text(item, depth + 1) for item in items)}]"
+        return f"Literal[{', '.join(_literal_member(item) for item in items)}]"
     return f"{name}[{', '.join(_type_argument(item, depth + 1) for item in items)}]"
+
+
+def _literal_member(node: ast.expr) -> str:
+    text = value_text(node)
+    if not re.fullmatch(
+        rf"{STRING}|-?[0-9]+|None|True|False|(?!math\.)\D\w*\.[\w.]+", text
+    ):
+        raise _refused(node, "in a Literal", "use text, a whole number or a flag")
+    return text
 
 
 def _type_argument(node: ast.expr, depth: int) -> str:
@@ -191,7 +198,8 @@ def value_text(node: ast.expr, depth: int = 0) -> str:
     """The canonical spelling of a default value."""
     _check_depth(depth)
     if isinstance(node, ast.Tuple | ast.List | ast.Set):
-        items = ", ".join(value_text(item, depth + 1) for item in node.elts)
+        spell = _key_text if isinstance(node, ast.Set) else value_text
+        items = ", ".join(spell(item, depth + 1) for item in node.elts)
         if isinstance(node, ast.Tuple):
             return f"({items},)" if len(node.elts) == 1 else f"({items})"
         return f"[{items}]" if isinstance(node, ast.List) else f"{{{items}}}"
@@ -220,7 +228,7 @@ def value_text(node: ast.expr, depth: int = 0) -> str:
                 return f"{real} {'+' if isinstance(sign, ast.Add) else '-'} {rest}"
         case ast.Dict(keys, values) if None not in keys:
             pairs = (
-                f"{value_text(key, depth + 1)}: {value_text(value, depth + 1)}"
+                f"{_key_text(key, depth + 1)}: {value_text(value, depth + 1)}"
                 for key, value in zip(filter(None, keys), values, strict=True)
             )
             return f"{{{', '.join(pairs)}}}"
@@ -231,6 +239,13 @@ def value_text(node: ast.expr, depth: int = 0) -> str:
             return f"{_dotted(function)}()"
     remedy = "nothing in a spec is run, so write a literal or a dotted constant"
     raise _refused(node, "a default", remedy)
+
+
+def _key_text(node: ast.expr, depth: int) -> str:
+    text = value_text(node, depth)
+    if is_mutable(text):
+        raise _refused(node, "a key or a member of a set", "use a tuple or a constant")
+    return text
 
 
 def is_mutable(value: str) -> bool:

@@ -76,12 +76,17 @@ def _end_of(text: str, file: str) -> Position:
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, file: str) -> Fault:
     mark = error.problem_mark or error.context_mark
     number, column = (mark.line, mark.column) if mark else (0, 0)
-    line = "".join(text.split("\n")[number : number + 1])
+    lines = text.split("\n", number + 1)
+    line = "".join(lines[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip())]:
         message = "a tab is used for indentation; indent with spaces"
         column = line.index("\t")
     elif any(f"\n{marker * 7} " in f"\n{text}" for marker in "<>"):
         message = "the file holds a merge conflict; resolve it"
+    elif line.lstrip().startswith("```"):
+        message = "this line is a Markdown fence; remove it"
+    elif "\xa0" in "".join(lines[max(number - 1, 0) : number + 1]):
+        message = "this line or the one above has a no-break space; type a plain one"
     elif "nesting depth" in (error.problem or ""):
         message = _TOO_DEEP
     else:

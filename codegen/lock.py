@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .entries import EntryReader
-from .errors import Fault, Faults, SpecError, printable, quoted
+from .errors import Fault, Faults, Position, SpecError, printable, quoted
 from .loader import load_yaml
 from .nodes import Mapping as MappingNode
 from .nodes import Node, Scalar, is_dotted_name, is_identifier
@@ -106,7 +106,7 @@ def load_lock(path: Path) -> Lock:
     root = load_yaml(path, faults)
     version = root.get("lock_version") if isinstance(root, MappingNode) else None
     if not isinstance(version, Scalar) or type(number := version.value) is not int:
-        message = "this is not a lock; delete it and run `tracebind lock`"
+        message = "this is not a lock; move it, and make one with `tracebind lock SPEC`"
         raise SpecError(Fault(root.position, message))
     if number != LOCK_VERSION:
         message = (
@@ -115,7 +115,9 @@ def load_lock(path: Path) -> Lock:
         )
         raise NewerLock(Fault(version.position, message))
     lock = _LockReader(faults).lock(root)
-    faults.check()
+    if faults.errors:
+        message = "the lock is damaged; run `tracebind lock` to make it again"
+        raise SpecError(Fault(Position(str(path)), message), *faults.errors)
     return lock
 
 
@@ -153,8 +155,7 @@ class _LockReader:
             if (is_dotted_name if dotted else is_identifier)(key.text):
                 pairs.append((key.text, value))
             else:
-                message = f"{quoted(key.text)} is not a name; run `tracebind lock`"
-                self._faults.error(key.position, message)
+                self._faults.error(key.position, f"{quoted(key.text)} is not a name")
         return pairs
 
     def _names(self, node: Node) -> tuple[str, ...]:

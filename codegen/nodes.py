@@ -77,7 +77,8 @@ class Node:
         value = self.value if isinstance(self, Scalar) else None
         if type(value) is int and low <= value <= high:
             return value
-        self._expected(faults, f"a whole number from {low} to {high}")
+        unquoted = ", without quotes," * (isinstance(self, Scalar) and not self.plain)
+        self._expected(faults, f"a whole number from {low} to {high}{unquoted}")
         return None
 
     def as_flag(self, faults: Faults) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -101,9 +102,8 @@ def apply(changes: Sequence[Change]) -> None:
         undo.pop_all()
     for backup in backups:
         backup.unlink()
-    orphans = [change.path for change in changes if change.new is None]
-    for orphan in sorted(orphans, key=lambda path: -len(path.parts)):
-        _remove_remains(orphan)
+    for change in sorted(changes, key=lambda change: -len(change.path.parts)):
+        _remove_remains(change.path)
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -120,6 +120,9 @@ def _beside(path: Path) -> Path:
 
 def _make_folder(folder: Path, undo: contextlib.ExitStack) -> None:
     if not folder.is_dir():
+        if os.path.lexists(folder):
+            message = "this is not a folder; move it, or write somewhere else"
+            raise NotADirectoryError(errno.ENOTDIR, message, str(folder))
         _make_folder(folder.parent, undo)
         folder.mkdir(exist_ok=True)
         undo.callback(_remove_if_empty, folder)
@@ -148,11 +151,16 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _remove_remains(orphan: Path) -> None:
-    """Remove an orphan's bytecode, and a folder that would still import as a package."""
-    cache = orphan.parent / "__pycache__"
-    for compiled in cache.glob(f"{orphan.stem}.*.pyc"):
+def _remove_remains(path: Path) -> None:
+    """Remove old bytecode, and an emptied folder that would still import as a package.
+
+    Python trusts bytecode if its source has the same size and time, to the second.
+    """
+    if path.suffix not in (".py", ".h"):
+        return
+    cache = path.parent / "__pycache__"
+    for compiled in cache.glob(f"{path.stem}.*.pyc"):
         with contextlib.suppress(OSError):
             compiled.unlink()
     _remove_if_empty(cache)
-    _remove_if_empty(orphan.parent)
+    _remove_if_empty(path.parent)

@@ -7,22 +7,24 @@ from collections.abc import Sequence
 
 from .model import Api
 
-MAX_LINES = 1500
+MAX_LINES = 2000
 
 
 def partition(apis: Sequence[Api]) -> list[Sequence[Api]]:
     """Consecutive runs of `apis`, each small enough to review.
 
-    A cut falls before the name with the least hash. Cutting by count would move every
-    later boundary when one name is added.
+    A cut falls before the name with the least hash in the middle half. Cutting by
+    count would move every later boundary when one name is added.
     """
-    if sum(map(_estimated_lines, apis)) <= MAX_LINES:
+    if len(apis) < 2 or sum(map(_estimated_lines, apis)) <= MAX_LINES:
         return [apis]
-    cut = min(range(1, len(apis)), key=lambda i: zlib.crc32(apis[i].name.encode()))
+    margin = len(apis) // 4
+    middle = range(1 + margin, len(apis) - margin)
+    cut = min(middle, key=lambda i: zlib.crc32(apis[i].name.encode()))
     return partition(apis[:cut]) + partition(apis[cut:])
 
 
 def _estimated_lines(api: Api) -> int:
     if api.declared:
-        return 10 + 2 * len(api.signatures[0].parameters)
-    return 2 + len(api.signatures)
+        return 14 + 2 * len(api.signatures[0].parameters)
+    return 4 + len(api.signatures)

@@ -214,10 +214,8 @@ def _unlinted(apis: Sequence[Api], *, stars: bool, part: bool) -> list[str]:
         for parameter in api.signatures[0].parameters:
             if parameter.name in _AMBIGUOUS:
                 rules.add("E741")
-            if (
-                len(_NUMBERS.intersection(union_members(parameter.annotation or "")))
-                > 1
-            ):
+            members = union_members(parameter.annotation or "")
+            if len(_NUMBERS.intersection(members)) > 1:
                 rules.add("PYI041")
     # A user's settings may enable none of them, and forbid a needless exemption.
     return [*sorted(rules), "RUF100"] if rules else []

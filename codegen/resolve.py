@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .entries import PARAMETER_KEYS, Entry
+from .entries import PARAMETER_KEYS, Entry, excludes
 from .errors import Faults, quoted, suggest
 from .events import snake_case
 from .lock import Lock
@@ -48,20 +48,6 @@ def resolve(spec: Spec, lock: Lock, faults: Faults) -> Module:
         _mirrors(placed, lock),
         frozenset(lock.owners),
     )
-
-
-def listed_targets(spec: Spec, lock: Lock, faults: Faults) -> set[str]:
-    """The targets alone, so two of them may well have the same wrapper name."""
-    mirrored = list(mirrored_entries(spec, lock))
-    _report_skipped(spec, mirrored, lock, faults)
-    targets = {entry.target for entry in spec.entries if entry.signature}
-    targets.update(op.target for i in lock.imports.values() for op in i.ops.values())
-    for entry in mirrored:
-        members = lock.wildcards.get(entry.wildcard or "", ())
-        targets.update(
-            filter(entry.matches, (f"{entry.wildcard}.{n}" for n in members))
-        )
-    return targets | lock.mirrored.keys()
 
 
 def _report_skipped(
@@ -136,11 +122,18 @@ def _add_wildcards(
     apis: dict[Path, Api], spec: Spec, mirrored: list[Entry], lock: Lock, faults: Faults
 ) -> None:
     for entry in mirrored:
-        for name, overloads in lock.wildcards.get(entry.wildcard or "", {}).items():
-            if entry.matches(target := f"{entry.wildcard}.{name}"):
+        members = lock.wildcards.get(entry.wildcard or "", {})
+        targets = [f"{entry.wildcard}.{name}" for name in members]
+        for target, overloads in zip(targets, members.values(), strict=True):
+            if entry.matches(target):
                 path = _natural_path(target, lock)
                 api = Api(path, target, entry.position, False, overloads)
                 _add(apis, replace(api, options=spec.defaults), faults)
+        for pattern in entry.exclude if members else ():
+            if not any(excludes(pattern, target) for target in targets):
+                remedy = suggest(pattern, members, "correct it or remove it")
+                message = f"{quoted(pattern)} excludes nothing; {remedy}"
+                faults.warn(entry.places["exclude"], message)
 
 
 def _add_named(
@@ -228,7 +221,7 @@ def _apply_exact(api: Api, entry: Entry, faults: Faults) -> Api:
 
 def _apply_pattern(apis: dict[Path, Api], entry: Entry, faults: Faults) -> None:
     """Apply choices to every match, as far as it has the parameters that they name."""
-    if entry.wildcard and not entry.choices and not entry.exclude:
+    if entry.wildcard and not entry.choices:
         return
     matched = [api for api in apis.values() if entry.matches(api.target)]
     if not entry.wildcard and (not matched or not entry.choices):
@@ -254,11 +247,13 @@ def _apply_pattern(apis: dict[Path, Api], entry: Entry, faults: Faults) -> None:
 
 
 def _separate_namespaces(apis: dict[Path, Api]) -> list[Api]:
-    """Where a function and a submodule share a name, the function keeps it."""
+    """A submodule gives way to a function of its name, and to Python's own names."""
     placed = []
     for api in apis.values():
         path = list(api.path)
         for index in range(len(path) - 1):
+            if path[index].startswith("__") and path[index].endswith("__"):
+                path[index] += "_members"
             while tuple(path[: index + 1]) in apis:
                 path[index] += "_members"
         placed.append(

@@ -196,5 +196,8 @@ class Scope:
 def _module_of(dotted: str) -> str:
     """All but the last part, or all before the first part that looks like a class."""
     first, *middle, _ = dotted.split(".")
+    if first == "sys":
+        # It has no submodules, and `sys.float_info.max` is a common default.
+        return first
     classes = (index for index, part in enumerate(middle) if part[0].isupper())
     return ".".join([first, *middle[: next(classes, None)]])

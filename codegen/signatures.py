@@ -8,7 +8,14 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from .expressions import STRING, ExpressionError, parse_python, type_text, value_text
+from .expressions import (
+    MAX_LENGTH,
+    STRING,
+    ExpressionError,
+    parse_python,
+    type_text,
+    value_text,
+)
 from .nodes import unreserved
 
 MAX_PARAMETERS = 255
@@ -122,7 +129,7 @@ def _mark_keywords(text: str) -> str:
         at_name = depth == 1 and token in "(,*"
         return marked
 
-    return _TOKENS.sub(mark, text) if len(text) < 20_000 else text
+    return _TOKENS.sub(mark, text) if len(text) < MAX_LENGTH else text
 
 
 def _parameters(args: ast.arguments) -> tuple[Parameter, ...]:

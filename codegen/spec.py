@@ -18,7 +18,12 @@ from .nodes import Node, Scalar, Sequence, is_identifier, unreserved
 
 # Lower ids are kept for the event types that later versions build in.
 FIRST_USER_EVENT = 64
+MAX_ITEMS = 20_000
+# Each is compared with every API.
+MAX_PATTERNS = 1000
 MAX_TYPES = 1000
+# Every file of a module may repeat them.
+MAX_TYPES_LENGTH = 100_000
 MAX_ALIAS_DEPTH = 16
 LOCK_SUFFIX = ".lock.yaml"
 
@@ -64,6 +69,7 @@ def read_spec(path: Path, root: Node, faults: Faults) -> Spec:
     reader = EntryReader(faults, events, {key.text: None for key, _ in aliases})
     entries = tuple(filter(None, map(reader.entry, _items(root, "apis", faults))))
     sources = tuple(filter(None, map(reader.source, _items(root, "imports", faults))))
+    _check_patterns(entries)
     return Spec(
         path,
         _module_name(fields.get("module"), path, entries, faults),
@@ -84,8 +90,21 @@ def _items(root: MappingNode, name: str, faults: Faults) -> tuple[Node, ...]:
                 message = f'"{name}" is empty; list at least one item, or remove it'
                 faults.error(key.position, message)
                 return ()
-            return node.as_list(faults)
+            items = node.as_list(faults)
+            if len(items) > MAX_ITEMS:
+                message = f'"{name}" has over {MAX_ITEMS:,} items; split the spec'
+                raise SpecError(Fault(key.position, message))
+            return items
     return ()
+
+
+def _check_patterns(entries: tuple[Entry, ...]) -> None:
+    count = 0
+    for entry in entries:
+        count += (not entry.is_exact) + len(entry.exclude)
+        if count > MAX_PATTERNS:
+            message = f"over {MAX_PATTERNS:,} wildcards, patterns and exclusions"
+            raise SpecError(Fault(entry.position, f"{message}; split the spec"))
 
 
 def _module_name(
@@ -123,8 +142,12 @@ def _types(
     aliases: tuple[tuple[Scalar, Node], ...], reader: EntryReader
 ) -> dict[str, str]:
     faults = reader.faults
-    if len(aliases) > MAX_TYPES:
-        faults.error(aliases[0][0].position, f"over {MAX_TYPES} types; split the spec")
+    texts = (node.text for pair in aliases for node in pair if isinstance(node, Scalar))
+    if len(aliases) > MAX_TYPES or sum(map(len, texts)) > MAX_TYPES_LENGTH:
+        limit = f"{MAX_TYPES:,} aliases or {MAX_TYPES_LENGTH:,} characters"
+        faults.error(
+            aliases[0][0].position, f'"types" has over {limit}; split the spec'
+        )
         return {}
     types: dict[str, str] = {}
     depths: dict[str, int] = {}

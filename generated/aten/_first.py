@@ -42,6 +42,32 @@ __all__ = [
     "_adaptive_avg_pool2d",
     "_adaptive_avg_pool2d_backward",
     "_adaptive_avg_pool2d_backward_out",
+    "_adaptive_avg_pool2d_out",
+    "_adaptive_avg_pool3d",
+    "_adaptive_avg_pool3d_backward",
+    "_adaptive_avg_pool3d_backward_out",
+    "_adaptive_avg_pool3d_out",
+    "_add_batch_dim",
+    "_add_relu_Scalar",
+    "_add_relu_Scalar_out",
+    "_add_relu_Tensor",
+    "_add_relu__Scalar",
+    "_add_relu__Tensor",
+    "_add_relu_out",
+    "_addmm_activation",
+    "_addmm_activation_out",
+    "_aminmax",
+    "_aminmax_dim",
+    "_aminmax_dim_out",
+    "_aminmax_out",
+    "_amp_foreach_non_finite_check_and_unscale",
+    "_amp_foreach_non_finite_check_and_unscale_",
+    "_amp_foreach_non_finite_check_and_unscale_out",
+    "_amp_update_scale",
+    "_amp_update_scale_",
+    "_amp_update_scale_out",
+    "_assert_async",
+    "_assert_async_msg",
 ]
 
 ___and___Scalar = Kernel(
@@ -422,3 +448,488 @@ def _adaptive_avg_pool2d_backward_out(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten._adaptive_avg_pool2d_backward.out`."""
     return __adaptive_avg_pool2d_backward_out(grad_output, self, out=out)
+
+
+__adaptive_avg_pool2d_out = Kernel(
+    "torch.ops.aten._adaptive_avg_pool2d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "output_size", "out"),
+    name="_adaptive_avg_pool2d_out",
+    writes=("out",),
+)
+
+
+def _adaptive_avg_pool2d_out(
+    self: torch.Tensor, output_size: Sequence[int] | int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._adaptive_avg_pool2d.out`."""
+    return __adaptive_avg_pool2d_out(self, output_size, out=out)
+
+
+__adaptive_avg_pool3d = Kernel(
+    "torch.ops.aten._adaptive_avg_pool3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "output_size"),
+    name="_adaptive_avg_pool3d",
+)
+
+
+def _adaptive_avg_pool3d(
+    self: torch.Tensor, output_size: Sequence[int] | int
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._adaptive_avg_pool3d.default`."""
+    return __adaptive_avg_pool3d(self, output_size)
+
+
+__adaptive_avg_pool3d_backward = Kernel(
+    "torch.ops.aten._adaptive_avg_pool3d_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self"),
+    name="_adaptive_avg_pool3d_backward",
+)
+
+
+def _adaptive_avg_pool3d_backward(
+    grad_output: torch.Tensor, self: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._adaptive_avg_pool3d_backward.default`."""
+    return __adaptive_avg_pool3d_backward(grad_output, self)
+
+
+__adaptive_avg_pool3d_backward_out = Kernel(
+    "torch.ops.aten._adaptive_avg_pool3d_backward.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "out"),
+    name="_adaptive_avg_pool3d_backward_out",
+    writes=("out",),
+)
+
+
+def _adaptive_avg_pool3d_backward_out(
+    grad_output: torch.Tensor, self: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._adaptive_avg_pool3d_backward.out`."""
+    return __adaptive_avg_pool3d_backward_out(grad_output, self, out=out)
+
+
+__adaptive_avg_pool3d_out = Kernel(
+    "torch.ops.aten._adaptive_avg_pool3d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "output_size", "out"),
+    name="_adaptive_avg_pool3d_out",
+    writes=("out",),
+)
+
+
+def _adaptive_avg_pool3d_out(
+    self: torch.Tensor, output_size: Sequence[int] | int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._adaptive_avg_pool3d.out`."""
+    return __adaptive_avg_pool3d_out(self, output_size, out=out)
+
+
+__add_batch_dim = Kernel(
+    "torch.ops.aten._add_batch_dim.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "batch_dim", "level"),
+    name="_add_batch_dim",
+)
+
+
+def _add_batch_dim(self: torch.Tensor, batch_dim: int, level: int) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_batch_dim.default`."""
+    return __add_batch_dim(self, batch_dim, level)
+
+
+__add_relu_Scalar = Kernel(
+    "torch.ops.aten._add_relu.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="_add_relu_Scalar",
+)
+
+
+def _add_relu_Scalar(
+    self: torch.Tensor, other: complex, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu.Scalar`."""
+    return __add_relu_Scalar(self, other, alpha)
+
+
+__add_relu_Scalar_out = Kernel(
+    "torch.ops.aten._add_relu.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha", "out"),
+    name="_add_relu_Scalar_out",
+    writes=("out",),
+)
+
+
+def _add_relu_Scalar_out(
+    self: torch.Tensor, other: complex, alpha: complex = 1, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu.Scalar_out`."""
+    return __add_relu_Scalar_out(self, other, alpha, out=out)
+
+
+__add_relu_Tensor = Kernel(
+    "torch.ops.aten._add_relu.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="_add_relu_Tensor",
+)
+
+
+def _add_relu_Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu.Tensor`."""
+    return __add_relu_Tensor(self, other, alpha=alpha)
+
+
+__add_relu__Scalar = Kernel(
+    "torch.ops.aten._add_relu_.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="_add_relu__Scalar",
+    writes=("self",),
+)
+
+
+def _add_relu__Scalar(
+    self: torch.Tensor, other: complex, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu_.Scalar`."""
+    return __add_relu__Scalar(self, other, alpha)
+
+
+__add_relu__Tensor = Kernel(
+    "torch.ops.aten._add_relu_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="_add_relu__Tensor",
+    writes=("self",),
+)
+
+
+def _add_relu__Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu_.Tensor`."""
+    return __add_relu__Tensor(self, other, alpha=alpha)
+
+
+__add_relu_out = Kernel(
+    "torch.ops.aten._add_relu.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha", "out"),
+    name="_add_relu_out",
+    writes=("out",),
+)
+
+
+def _add_relu_out(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._add_relu.out`."""
+    return __add_relu_out(self, other, alpha=alpha, out=out)
+
+
+__addmm_activation = Kernel(
+    "torch.ops.aten._addmm_activation.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha", "use_gelu"),
+    name="_addmm_activation",
+)
+
+
+def _addmm_activation(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    use_gelu: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._addmm_activation.default`."""
+    return __addmm_activation(
+        self, mat1, mat2, beta=beta, alpha=alpha, use_gelu=use_gelu
+    )
+
+
+__addmm_activation_out = Kernel(
+    "torch.ops.aten._addmm_activation.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha", "use_gelu", "out"),
+    name="_addmm_activation_out",
+    writes=("out",),
+)
+
+
+def _addmm_activation_out(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    use_gelu: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._addmm_activation.out`."""
+    return __addmm_activation_out(
+        self, mat1, mat2, beta=beta, alpha=alpha, use_gelu=use_gelu, out=out
+    )
+
+
+__aminmax = Kernel(
+    "torch.ops.aten._aminmax.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_aminmax",
+)
+
+
+def _aminmax(self: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._aminmax.default`."""
+    return __aminmax(self)
+
+
+__aminmax_dim = Kernel(
+    "torch.ops.aten._aminmax.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="_aminmax_dim",
+)
+
+
+def _aminmax_dim(
+    self: torch.Tensor, dim: int, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._aminmax.dim`."""
+    return __aminmax_dim(self, dim, keepdim)
+
+
+__aminmax_dim_out = Kernel(
+    "torch.ops.aten._aminmax.dim_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "out0", "out1"),
+    name="_aminmax_dim_out",
+    writes=("out0", "out1"),
+)
+
+
+def _aminmax_dim_out(
+    self: torch.Tensor,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._aminmax.dim_out`."""
+    return __aminmax_dim_out(self, dim, keepdim, out0=out0, out1=out1)
+
+
+__aminmax_out = Kernel(
+    "torch.ops.aten._aminmax.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out0", "out1"),
+    name="_aminmax_out",
+    writes=("out0", "out1"),
+)
+
+
+def _aminmax_out(
+    self: torch.Tensor, *, out0: torch.Tensor, out1: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._aminmax.out`."""
+    return __aminmax_out(self, out0=out0, out1=out1)
+
+
+__amp_foreach_non_finite_check_and_unscale = Kernel(
+    "torch.ops.aten._amp_foreach_non_finite_check_and_unscale.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "found_inf", "inv_scale"),
+    name="_amp_foreach_non_finite_check_and_unscale",
+)
+
+
+def _amp_foreach_non_finite_check_and_unscale(
+    self: Sequence[torch.Tensor], found_inf: torch.Tensor, inv_scale: torch.Tensor
+) -> tuple[list[torch.Tensor], torch.Tensor]:
+    """Launch `torch.ops.aten._amp_foreach_non_finite_check_and_unscale.default`."""
+    return __amp_foreach_non_finite_check_and_unscale(self, found_inf, inv_scale)
+
+
+__amp_foreach_non_finite_check_and_unscale_ = Kernel(
+    "torch.ops.aten._amp_foreach_non_finite_check_and_unscale_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "found_inf", "inv_scale"),
+    name="_amp_foreach_non_finite_check_and_unscale_",
+    writes=("self", "found_inf"),
+)
+
+
+def _amp_foreach_non_finite_check_and_unscale_(
+    self: Sequence[torch.Tensor], found_inf: torch.Tensor, inv_scale: torch.Tensor
+) -> None:
+    """Launch `torch.ops.aten._amp_foreach_non_finite_check_and_unscale_.default`."""
+    return __amp_foreach_non_finite_check_and_unscale_(self, found_inf, inv_scale)
+
+
+__amp_foreach_non_finite_check_and_unscale_out = Kernel(
+    "torch.ops.aten._amp_foreach_non_finite_check_and_unscale.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "found_inf", "inv_scale", "out"),
+    name="_amp_foreach_non_finite_check_and_unscale_out",
+    writes=("found_inf", "out"),
+)
+
+
+def _amp_foreach_non_finite_check_and_unscale_out(
+    self: Sequence[torch.Tensor],
+    found_inf: torch.Tensor,
+    inv_scale: torch.Tensor,
+    *,
+    out: Sequence[torch.Tensor],
+) -> None:
+    """Launch `torch.ops.aten._amp_foreach_non_finite_check_and_unscale.out`."""
+    return __amp_foreach_non_finite_check_and_unscale_out(
+        self, found_inf, inv_scale, out=out
+    )
+
+
+__amp_update_scale = Kernel(
+    "torch.ops.aten._amp_update_scale.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "growth_tracker",
+        "found_inf",
+        "scale_growth_factor",
+        "scale_backoff_factor",
+        "growth_interval",
+    ),
+    name="_amp_update_scale",
+)
+
+
+def _amp_update_scale(
+    self: torch.Tensor,
+    growth_tracker: torch.Tensor,
+    found_inf: torch.Tensor,
+    scale_growth_factor: float,
+    scale_backoff_factor: float,
+    growth_interval: int,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._amp_update_scale.default`."""
+    return __amp_update_scale(
+        self,
+        growth_tracker,
+        found_inf,
+        scale_growth_factor,
+        scale_backoff_factor,
+        growth_interval,
+    )
+
+
+__amp_update_scale_ = Kernel(
+    "torch.ops.aten._amp_update_scale_.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "growth_tracker",
+        "found_inf",
+        "scale_growth_factor",
+        "scale_backoff_factor",
+        "growth_interval",
+    ),
+    name="_amp_update_scale_",
+    writes=("self", "growth_tracker"),
+)
+
+
+def _amp_update_scale_(
+    self: torch.Tensor,
+    growth_tracker: torch.Tensor,
+    found_inf: torch.Tensor,
+    scale_growth_factor: float,
+    scale_backoff_factor: float,
+    growth_interval: int,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._amp_update_scale_.default`."""
+    return __amp_update_scale_(
+        self,
+        growth_tracker,
+        found_inf,
+        scale_growth_factor,
+        scale_backoff_factor,
+        growth_interval,
+    )
+
+
+__amp_update_scale_out = Kernel(
+    "torch.ops.aten._amp_update_scale.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "growth_tracker",
+        "found_inf",
+        "scale_growth_factor",
+        "scale_backoff_factor",
+        "growth_interval",
+        "out",
+    ),
+    name="_amp_update_scale_out",
+    writes=("growth_tracker", "out"),
+)
+
+
+def _amp_update_scale_out(
+    self: torch.Tensor,
+    growth_tracker: torch.Tensor,
+    found_inf: torch.Tensor,
+    scale_growth_factor: float,
+    scale_backoff_factor: float,
+    growth_interval: int,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._amp_update_scale.out`."""
+    return __amp_update_scale_out(
+        self,
+        growth_tracker,
+        found_inf,
+        scale_growth_factor,
+        scale_backoff_factor,
+        growth_interval,
+        out=out,
+    )
+
+
+__assert_async = Kernel(
+    "torch.ops.aten._assert_async.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_assert_async",
+)
+
+
+def _assert_async(self: torch.Tensor) -> None:
+    """Launch `torch.ops.aten._assert_async.default`."""
+    return __assert_async(self)
+
+
+__assert_async_msg = Kernel(
+    "torch.ops.aten._assert_async.msg",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "assert_msg"),
+    name="_assert_async_msg",
+)
+
+
+def _assert_async_msg(self: torch.Tensor, assert_msg: str) -> None:
+    """Launch `torch.ops.aten._assert_async.msg`."""
+    return __assert_async_msg(self, assert_msg)

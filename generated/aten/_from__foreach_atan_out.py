@@ -90,6 +90,11 @@ __all__ = [
     "_foreach_lgamma",
     "_foreach_lgamma_",
     "_foreach_lgamma_out",
+    "_foreach_log",
+    "_foreach_log10",
+    "_foreach_log10_",
+    "_foreach_log10_out",
+    "_foreach_log1p",
 ]
 
 __foreach_atan_out = Kernel(
@@ -1267,3 +1272,72 @@ def _foreach_lgamma_out(
 ) -> None:
     """Launch `torch.ops.aten._foreach_lgamma.out`."""
     return __foreach_lgamma_out(self, out=out)
+
+
+__foreach_log = Kernel(
+    "torch.ops.aten._foreach_log.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_foreach_log",
+)
+
+
+def _foreach_log(self: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten._foreach_log.default`."""
+    return __foreach_log(self)
+
+
+__foreach_log10 = Kernel(
+    "torch.ops.aten._foreach_log10.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_foreach_log10",
+)
+
+
+def _foreach_log10(self: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten._foreach_log10.default`."""
+    return __foreach_log10(self)
+
+
+__foreach_log10_ = Kernel(
+    "torch.ops.aten._foreach_log10_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_foreach_log10_",
+    writes=("self",),
+)
+
+
+def _foreach_log10_(self: Sequence[torch.Tensor]) -> None:
+    """Launch `torch.ops.aten._foreach_log10_.default`."""
+    return __foreach_log10_(self)
+
+
+__foreach_log10_out = Kernel(
+    "torch.ops.aten._foreach_log10.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="_foreach_log10_out",
+    writes=("out",),
+)
+
+
+def _foreach_log10_out(
+    self: Sequence[torch.Tensor], *, out: Sequence[torch.Tensor]
+) -> None:
+    """Launch `torch.ops.aten._foreach_log10.out`."""
+    return __foreach_log10_out(self, out=out)
+
+
+__foreach_log1p = Kernel(
+    "torch.ops.aten._foreach_log1p.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_foreach_log1p",
+)
+
+
+def _foreach_log1p(self: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten._foreach_log1p.default`."""
+    return __foreach_log1p(self)

@@ -79,6 +79,7 @@ __all__ = [
     "_nested_from_padded_tensor",
     "_nested_get_jagged_dummy",
     "_nested_get_lengths",
+    "_nested_get_max_seqlen",
 ]
 
 __linalg_det_result = Kernel(
@@ -1499,3 +1500,16 @@ __nested_get_lengths = Kernel(
 def _nested_get_lengths(self: torch.Tensor) -> torch.Tensor:
     """Launch `torch.ops.aten._nested_get_lengths.default`."""
     return __nested_get_lengths(self)
+
+
+__nested_get_max_seqlen = Kernel(
+    "torch.ops.aten._nested_get_max_seqlen.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_nested_get_max_seqlen",
+)
+
+
+def _nested_get_max_seqlen(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten._nested_get_max_seqlen.default`."""
+    return __nested_get_max_seqlen(self)

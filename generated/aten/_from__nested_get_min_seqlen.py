@@ -41,6 +41,17 @@ __all__ = [
     "_nested_view_from_jagged",
     "_nested_view_from_jagged_copy",
     "_nested_view_from_jagged_copy_out",
+    "_new_zeros_with_same_feature_meta",
+    "_new_zeros_with_same_feature_meta_out",
+    "_nnpack_available",
+    "_nnpack_spatial_convolution",
+    "_nnpack_spatial_convolution_out",
+    "_nnz",
+    "_pack_padded_sequence",
+    "_pack_padded_sequence_backward",
+    "_pack_padded_sequence_out",
+    "_pad_circular",
+    "_pad_enum",
 ]
 
 __nested_get_min_seqlen = Kernel(
@@ -482,3 +493,193 @@ def _nested_view_from_jagged_copy_out(
     return __nested_view_from_jagged_copy_out(
         self, offsets, dummy, lengths, ragged_idx, min_seqlen, max_seqlen, out=out
     )
+
+
+__new_zeros_with_same_feature_meta = Kernel(
+    "torch.ops.aten._new_zeros_with_same_feature_meta.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "self_num_batch_dims"),
+    name="_new_zeros_with_same_feature_meta",
+)
+
+
+def _new_zeros_with_same_feature_meta(
+    self: torch.Tensor, other: torch.Tensor, *, self_num_batch_dims: int = 0
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._new_zeros_with_same_feature_meta.default`."""
+    return __new_zeros_with_same_feature_meta(
+        self, other, self_num_batch_dims=self_num_batch_dims
+    )
+
+
+__new_zeros_with_same_feature_meta_out = Kernel(
+    "torch.ops.aten._new_zeros_with_same_feature_meta.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "self_num_batch_dims", "out"),
+    name="_new_zeros_with_same_feature_meta_out",
+    writes=("out",),
+)
+
+
+def _new_zeros_with_same_feature_meta_out(
+    self: torch.Tensor,
+    other: torch.Tensor,
+    *,
+    self_num_batch_dims: int = 0,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._new_zeros_with_same_feature_meta.out`."""
+    return __new_zeros_with_same_feature_meta_out(
+        self, other, self_num_batch_dims=self_num_batch_dims, out=out
+    )
+
+
+__nnpack_available = Kernel(
+    "torch.ops.aten._nnpack_available.default",
+    TracerEventType.DygraphKernelLaunch,
+    (),
+    name="_nnpack_available",
+)
+
+
+def _nnpack_available() -> bool:
+    """Launch `torch.ops.aten._nnpack_available.default`."""
+    return __nnpack_available()
+
+
+__nnpack_spatial_convolution = Kernel(
+    "torch.ops.aten._nnpack_spatial_convolution.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "weight", "bias", "padding", "stride"),
+    name="_nnpack_spatial_convolution",
+)
+
+
+def _nnpack_spatial_convolution(
+    input: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    padding: Sequence[int] | int,
+    stride: Sequence[int] | int = (1, 1),
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._nnpack_spatial_convolution.default`."""
+    return __nnpack_spatial_convolution(input, weight, bias, padding, stride)
+
+
+__nnpack_spatial_convolution_out = Kernel(
+    "torch.ops.aten._nnpack_spatial_convolution.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "weight", "bias", "padding", "stride", "out"),
+    name="_nnpack_spatial_convolution_out",
+    writes=("out",),
+)
+
+
+def _nnpack_spatial_convolution_out(
+    input: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    padding: Sequence[int] | int,
+    stride: Sequence[int] | int = (1, 1),
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._nnpack_spatial_convolution.out`."""
+    return __nnpack_spatial_convolution_out(
+        input, weight, bias, padding, stride, out=out
+    )
+
+
+__nnz = Kernel(
+    "torch.ops.aten._nnz.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_nnz",
+)
+
+
+def _nnz(self: torch.Tensor) -> int:
+    """Launch `torch.ops.aten._nnz.default`."""
+    return __nnz(self)
+
+
+__pack_padded_sequence = Kernel(
+    "torch.ops.aten._pack_padded_sequence.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "lengths", "batch_first"),
+    name="_pack_padded_sequence",
+)
+
+
+def _pack_padded_sequence(
+    input: torch.Tensor, lengths: torch.Tensor, batch_first: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._pack_padded_sequence.default`."""
+    return __pack_padded_sequence(input, lengths, batch_first)
+
+
+__pack_padded_sequence_backward = Kernel(
+    "torch.ops.aten._pack_padded_sequence_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad", "input_size", "batch_sizes", "batch_first"),
+    name="_pack_padded_sequence_backward",
+)
+
+
+def _pack_padded_sequence_backward(
+    grad: torch.Tensor,
+    input_size: Sequence[int],
+    batch_sizes: torch.Tensor,
+    batch_first: bool,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._pack_padded_sequence_backward.default`."""
+    return __pack_padded_sequence_backward(grad, input_size, batch_sizes, batch_first)
+
+
+__pack_padded_sequence_out = Kernel(
+    "torch.ops.aten._pack_padded_sequence.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "lengths", "batch_first", "out0", "out1"),
+    name="_pack_padded_sequence_out",
+    writes=("out0", "out1"),
+)
+
+
+def _pack_padded_sequence_out(
+    input: torch.Tensor,
+    lengths: torch.Tensor,
+    batch_first: bool,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._pack_padded_sequence.out`."""
+    return __pack_padded_sequence_out(input, lengths, batch_first, out0=out0, out1=out1)
+
+
+__pad_circular = Kernel(
+    "torch.ops.aten._pad_circular.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "pad"),
+    name="_pad_circular",
+)
+
+
+def _pad_circular(self: torch.Tensor, pad: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten._pad_circular.default`."""
+    return __pad_circular(self, pad)
+
+
+__pad_enum = Kernel(
+    "torch.ops.aten._pad_enum.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "pad", "mode", "value"),
+    name="_pad_enum",
+)
+
+
+def _pad_enum(
+    self: torch.Tensor, pad: Sequence[int], mode: int, value: float | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._pad_enum.default`."""
+    return __pad_enum(self, pad, mode, value)

@@ -81,6 +81,18 @@ __all__ = [
     "_sobol_engine_initialize_state_",
     "_sobol_engine_scramble_",
     "_softmax",
+    "_softmax_backward_data",
+    "_softmax_backward_data_out",
+    "_softmax_out",
+    "_sparse_addmm",
+    "_sparse_addmm_out",
+    "_sparse_broadcast_to",
+    "_sparse_broadcast_to_copy",
+    "_sparse_broadcast_to_copy_out",
+    "_sparse_bsc_tensor_unsafe",
+    "_sparse_bsr_tensor_unsafe",
+    "_sparse_compressed_tensor_unsafe",
+    "_sparse_compressed_tensor_with_dims",
 ]
 
 __pad_packed_sequence = Kernel(
@@ -1883,3 +1895,308 @@ __softmax = Kernel(
 def _softmax(self: torch.Tensor, dim: int, half_to_float: bool) -> torch.Tensor:
     """Launch `torch.ops.aten._softmax.default`."""
     return __softmax(self, dim, half_to_float)
+
+
+__softmax_backward_data = Kernel(
+    "torch.ops.aten._softmax_backward_data.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "output", "dim", "input_dtype"),
+    name="_softmax_backward_data",
+)
+
+
+def _softmax_backward_data(
+    grad_output: torch.Tensor, output: torch.Tensor, dim: int, input_dtype: torch.dtype
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._softmax_backward_data.default`."""
+    return __softmax_backward_data(grad_output, output, dim, input_dtype)
+
+
+__softmax_backward_data_out = Kernel(
+    "torch.ops.aten._softmax_backward_data.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "output", "dim", "input_dtype", "grad_input"),
+    name="_softmax_backward_data_out",
+    writes=("grad_input",),
+)
+
+
+def _softmax_backward_data_out(
+    grad_output: torch.Tensor,
+    output: torch.Tensor,
+    dim: int,
+    input_dtype: torch.dtype,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._softmax_backward_data.out`."""
+    return __softmax_backward_data_out(
+        grad_output, output, dim, input_dtype, grad_input=grad_input
+    )
+
+
+__softmax_out = Kernel(
+    "torch.ops.aten._softmax.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "half_to_float", "out"),
+    name="_softmax_out",
+    writes=("out",),
+)
+
+
+def _softmax_out(
+    self: torch.Tensor, dim: int, half_to_float: bool, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._softmax.out`."""
+    return __softmax_out(self, dim, half_to_float, out=out)
+
+
+__sparse_addmm = Kernel(
+    "torch.ops.aten._sparse_addmm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha"),
+    name="_sparse_addmm",
+)
+
+
+def _sparse_addmm(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_addmm.default`."""
+    return __sparse_addmm(self, mat1, mat2, beta=beta, alpha=alpha)
+
+
+__sparse_addmm_out = Kernel(
+    "torch.ops.aten._sparse_addmm.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha", "out"),
+    name="_sparse_addmm_out",
+    writes=("out",),
+)
+
+
+def _sparse_addmm_out(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_addmm.out`."""
+    return __sparse_addmm_out(self, mat1, mat2, beta=beta, alpha=alpha, out=out)
+
+
+__sparse_broadcast_to = Kernel(
+    "torch.ops.aten._sparse_broadcast_to.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size"),
+    name="_sparse_broadcast_to",
+)
+
+
+def _sparse_broadcast_to(self: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_broadcast_to.default`."""
+    return __sparse_broadcast_to(self, size)
+
+
+__sparse_broadcast_to_copy = Kernel(
+    "torch.ops.aten._sparse_broadcast_to_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size"),
+    name="_sparse_broadcast_to_copy",
+)
+
+
+def _sparse_broadcast_to_copy(self: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_broadcast_to_copy.default`."""
+    return __sparse_broadcast_to_copy(self, size)
+
+
+__sparse_broadcast_to_copy_out = Kernel(
+    "torch.ops.aten._sparse_broadcast_to_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size", "out"),
+    name="_sparse_broadcast_to_copy_out",
+    writes=("out",),
+)
+
+
+def _sparse_broadcast_to_copy_out(
+    self: torch.Tensor, size: Sequence[int], *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_broadcast_to_copy.out`."""
+    return __sparse_broadcast_to_copy_out(self, size, out=out)
+
+
+__sparse_bsc_tensor_unsafe = Kernel(
+    "torch.ops.aten._sparse_bsc_tensor_unsafe.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "ccol_indices",
+        "row_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="_sparse_bsc_tensor_unsafe",
+)
+
+
+def _sparse_bsc_tensor_unsafe(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_bsc_tensor_unsafe.default`."""
+    return __sparse_bsc_tensor_unsafe(
+        ccol_indices,
+        row_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+__sparse_bsr_tensor_unsafe = Kernel(
+    "torch.ops.aten._sparse_bsr_tensor_unsafe.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "crow_indices",
+        "col_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="_sparse_bsr_tensor_unsafe",
+)
+
+
+def _sparse_bsr_tensor_unsafe(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_bsr_tensor_unsafe.default`."""
+    return __sparse_bsr_tensor_unsafe(
+        crow_indices,
+        col_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+__sparse_compressed_tensor_unsafe = Kernel(
+    "torch.ops.aten._sparse_compressed_tensor_unsafe.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "compressed_indices",
+        "plain_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="_sparse_compressed_tensor_unsafe",
+)
+
+
+def _sparse_compressed_tensor_unsafe(
+    compressed_indices: torch.Tensor,
+    plain_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_compressed_tensor_unsafe.default`."""
+    return __sparse_compressed_tensor_unsafe(
+        compressed_indices,
+        plain_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+__sparse_compressed_tensor_with_dims = Kernel(
+    "torch.ops.aten._sparse_compressed_tensor_with_dims.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "nnz",
+        "dense_dim",
+        "size",
+        "blocksize",
+        "index_dtype",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="_sparse_compressed_tensor_with_dims",
+)
+
+
+def _sparse_compressed_tensor_with_dims(
+    nnz: int,
+    dense_dim: int,
+    size: Sequence[int],
+    blocksize: Sequence[int],
+    index_dtype: torch.dtype,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._sparse_compressed_tensor_with_dims.default`."""
+    return __sparse_compressed_tensor_with_dims(
+        nnz,
+        dense_dim,
+        size,
+        blocksize,
+        index_dtype,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )

@@ -23,6 +23,36 @@ __all__ = [
     "_test_functorch_fallback",
     "_test_functorch_fallback_out",
     "_test_optional_filled_intlist",
+    "_test_optional_filled_intlist_out",
+    "_test_optional_floatlist",
+    "_test_optional_floatlist_out",
+    "_test_optional_intlist",
+    "_test_optional_intlist_out",
+    "_test_parallel_materialize",
+    "_test_serialization_subcmul",
+    "_test_string_default",
+    "_test_warn_in_autograd",
+    "_test_warn_in_autograd_out",
+    "_thnn_differentiable_gru_cell_backward",
+    "_thnn_differentiable_lstm_cell_backward",
+    "_thnn_fused_gru_cell",
+    "_thnn_fused_gru_cell_backward",
+    "_thnn_fused_gru_cell_backward_out",
+    "_thnn_fused_gru_cell_out",
+    "_thnn_fused_lstm_cell",
+    "_thnn_fused_lstm_cell_backward",
+    "_thnn_fused_lstm_cell_backward_impl",
+    "_thnn_fused_lstm_cell_backward_impl_out",
+    "_thnn_fused_lstm_cell_out",
+    "_to_copy",
+    "_to_copy_out",
+    "_to_cpu",
+    "_to_dense",
+    "_to_dense_out",
+    "_to_sparse",
+    "_to_sparse_bsc",
+    "_to_sparse_bsc_out",
+    "_to_sparse_bsr",
 ]
 
 __test_autograd_multiple_dispatch_ntonly = Kernel(
@@ -137,3 +167,615 @@ def _test_optional_filled_intlist(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten._test_optional_filled_intlist.default`."""
     return __test_optional_filled_intlist(values, addends)
+
+
+__test_optional_filled_intlist_out = Kernel(
+    "torch.ops.aten._test_optional_filled_intlist.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("values", "addends", "out"),
+    name="_test_optional_filled_intlist_out",
+    writes=("out",),
+)
+
+
+def _test_optional_filled_intlist_out(
+    values: torch.Tensor, addends: Sequence[int] | int | None, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_optional_filled_intlist.out`."""
+    return __test_optional_filled_intlist_out(values, addends, out=out)
+
+
+__test_optional_floatlist = Kernel(
+    "torch.ops.aten._test_optional_floatlist.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("values", "addends"),
+    name="_test_optional_floatlist",
+)
+
+
+def _test_optional_floatlist(
+    values: torch.Tensor, addends: Sequence[float] | None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_optional_floatlist.default`."""
+    return __test_optional_floatlist(values, addends)
+
+
+__test_optional_floatlist_out = Kernel(
+    "torch.ops.aten._test_optional_floatlist.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("values", "addends", "out"),
+    name="_test_optional_floatlist_out",
+    writes=("out",),
+)
+
+
+def _test_optional_floatlist_out(
+    values: torch.Tensor, addends: Sequence[float] | None, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_optional_floatlist.out`."""
+    return __test_optional_floatlist_out(values, addends, out=out)
+
+
+__test_optional_intlist = Kernel(
+    "torch.ops.aten._test_optional_intlist.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("values", "addends"),
+    name="_test_optional_intlist",
+)
+
+
+def _test_optional_intlist(
+    values: torch.Tensor, addends: Sequence[int] | None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_optional_intlist.default`."""
+    return __test_optional_intlist(values, addends)
+
+
+__test_optional_intlist_out = Kernel(
+    "torch.ops.aten._test_optional_intlist.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("values", "addends", "out"),
+    name="_test_optional_intlist_out",
+    writes=("out",),
+)
+
+
+def _test_optional_intlist_out(
+    values: torch.Tensor, addends: Sequence[int] | None, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_optional_intlist.out`."""
+    return __test_optional_intlist_out(values, addends, out=out)
+
+
+__test_parallel_materialize = Kernel(
+    "torch.ops.aten._test_parallel_materialize.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "num_parallel", "skip_first"),
+    name="_test_parallel_materialize",
+)
+
+
+def _test_parallel_materialize(
+    self: torch.Tensor, num_parallel: int, skip_first: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_parallel_materialize.default`."""
+    return __test_parallel_materialize(self, num_parallel, skip_first)
+
+
+__test_serialization_subcmul = Kernel(
+    "torch.ops.aten._test_serialization_subcmul.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="_test_serialization_subcmul",
+)
+
+
+def _test_serialization_subcmul(
+    self: torch.Tensor, other: torch.Tensor, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_serialization_subcmul.default`."""
+    return __test_serialization_subcmul(self, other, alpha)
+
+
+__test_string_default = Kernel(
+    "torch.ops.aten._test_string_default.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("dummy", "a", "b"),
+    name="_test_string_default",
+)
+
+
+def _test_string_default(
+    dummy: torch.Tensor, a: str = "\"'\\", b: str = "\"'\\"
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_string_default.default`."""
+    return __test_string_default(dummy, a, b)
+
+
+__test_warn_in_autograd = Kernel(
+    "torch.ops.aten._test_warn_in_autograd.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_test_warn_in_autograd",
+)
+
+
+def _test_warn_in_autograd(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_warn_in_autograd.default`."""
+    return __test_warn_in_autograd(self)
+
+
+__test_warn_in_autograd_out = Kernel(
+    "torch.ops.aten._test_warn_in_autograd.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="_test_warn_in_autograd_out",
+    writes=("out",),
+)
+
+
+def _test_warn_in_autograd_out(
+    self: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._test_warn_in_autograd.out`."""
+    return __test_warn_in_autograd_out(self, out=out)
+
+
+__thnn_differentiable_gru_cell_backward = Kernel(
+    "torch.ops.aten._thnn_differentiable_gru_cell_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "input_gates", "hidden_gates", "hx", "input_bias", "hidden_bias"),
+    name="_thnn_differentiable_gru_cell_backward",
+)
+
+
+def _thnn_differentiable_gru_cell_backward(
+    grad_hy: torch.Tensor,
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    hx: torch.Tensor,
+    input_bias: torch.Tensor | None,
+    hidden_bias: torch.Tensor | None,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_differentiable_gru_cell_backward.default`."""
+    return __thnn_differentiable_gru_cell_backward(
+        grad_hy, input_gates, hidden_gates, hx, input_bias, hidden_bias
+    )
+
+
+__thnn_differentiable_lstm_cell_backward = Kernel(
+    "torch.ops.aten._thnn_differentiable_lstm_cell_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_hy",
+        "grad_cy",
+        "input_gates",
+        "hidden_gates",
+        "input_bias",
+        "hidden_bias",
+        "cx",
+        "cy",
+    ),
+    name="_thnn_differentiable_lstm_cell_backward",
+)
+
+
+def _thnn_differentiable_lstm_cell_backward(
+    grad_hy: torch.Tensor | None,
+    grad_cy: torch.Tensor | None,
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    input_bias: torch.Tensor | None,
+    hidden_bias: torch.Tensor | None,
+    cx: torch.Tensor,
+    cy: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_differentiable_lstm_cell_backward.default`."""
+    return __thnn_differentiable_lstm_cell_backward(
+        grad_hy, grad_cy, input_gates, hidden_gates, input_bias, hidden_bias, cx, cy
+    )
+
+
+__thnn_fused_gru_cell = Kernel(
+    "torch.ops.aten._thnn_fused_gru_cell.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input_gates", "hidden_gates", "hx", "input_bias", "hidden_bias"),
+    name="_thnn_fused_gru_cell",
+)
+
+
+def _thnn_fused_gru_cell(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    hx: torch.Tensor,
+    input_bias: torch.Tensor | None = None,
+    hidden_bias: torch.Tensor | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_gru_cell.default`."""
+    return __thnn_fused_gru_cell(input_gates, hidden_gates, hx, input_bias, hidden_bias)
+
+
+__thnn_fused_gru_cell_backward = Kernel(
+    "torch.ops.aten._thnn_fused_gru_cell_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "workspace", "has_bias"),
+    name="_thnn_fused_gru_cell_backward",
+)
+
+
+def _thnn_fused_gru_cell_backward(
+    grad_hy: torch.Tensor, workspace: torch.Tensor, has_bias: bool
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_gru_cell_backward.default`."""
+    return __thnn_fused_gru_cell_backward(grad_hy, workspace, has_bias)
+
+
+__thnn_fused_gru_cell_backward_out = Kernel(
+    "torch.ops.aten._thnn_fused_gru_cell_backward.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "workspace", "has_bias", "out0", "out1", "out2", "out3", "out4"),
+    name="_thnn_fused_gru_cell_backward_out",
+    writes=("out0", "out1", "out2", "out3", "out4"),
+)
+
+
+def _thnn_fused_gru_cell_backward_out(
+    grad_hy: torch.Tensor,
+    workspace: torch.Tensor,
+    has_bias: bool,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+    out3: torch.Tensor,
+    out4: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_gru_cell_backward.out`."""
+    return __thnn_fused_gru_cell_backward_out(
+        grad_hy,
+        workspace,
+        has_bias,
+        out0=out0,
+        out1=out1,
+        out2=out2,
+        out3=out3,
+        out4=out4,
+    )
+
+
+__thnn_fused_gru_cell_out = Kernel(
+    "torch.ops.aten._thnn_fused_gru_cell.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("input_gates", "hidden_gates", "hx", "input_bias", "hidden_bias", "out0", "out1"),
+    name="_thnn_fused_gru_cell_out",
+    writes=("out0", "out1"),
+)
+
+
+def _thnn_fused_gru_cell_out(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    hx: torch.Tensor,
+    input_bias: torch.Tensor | None = None,
+    hidden_bias: torch.Tensor | None = None,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_gru_cell.out`."""
+    return __thnn_fused_gru_cell_out(
+        input_gates, hidden_gates, hx, input_bias, hidden_bias, out0=out0, out1=out1
+    )
+
+
+__thnn_fused_lstm_cell = Kernel(
+    "torch.ops.aten._thnn_fused_lstm_cell.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input_gates", "hidden_gates", "cx", "input_bias", "hidden_bias"),
+    name="_thnn_fused_lstm_cell",
+)
+
+
+def _thnn_fused_lstm_cell(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    cx: torch.Tensor,
+    input_bias: torch.Tensor | None = None,
+    hidden_bias: torch.Tensor | None = None,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_lstm_cell.default`."""
+    return __thnn_fused_lstm_cell(
+        input_gates, hidden_gates, cx, input_bias, hidden_bias
+    )
+
+
+__thnn_fused_lstm_cell_backward = Kernel(
+    "torch.ops.aten._thnn_fused_lstm_cell_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "grad_cy", "cx", "cy", "workspace", "has_bias"),
+    name="_thnn_fused_lstm_cell_backward",
+)
+
+
+def _thnn_fused_lstm_cell_backward(
+    grad_hy: torch.Tensor | None,
+    grad_cy: torch.Tensor | None,
+    cx: torch.Tensor,
+    cy: torch.Tensor,
+    workspace: torch.Tensor,
+    has_bias: bool,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_lstm_cell_backward.default`."""
+    return __thnn_fused_lstm_cell_backward(
+        grad_hy, grad_cy, cx, cy, workspace, has_bias
+    )
+
+
+__thnn_fused_lstm_cell_backward_impl = Kernel(
+    "torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "grad_cy", "cx", "cy", "workspace", "has_bias"),
+    name="_thnn_fused_lstm_cell_backward_impl",
+)
+
+
+def _thnn_fused_lstm_cell_backward_impl(
+    grad_hy: torch.Tensor | None,
+    grad_cy: torch.Tensor | None,
+    cx: torch.Tensor,
+    cy: torch.Tensor,
+    workspace: torch.Tensor,
+    has_bias: bool,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default`."""
+    return __thnn_fused_lstm_cell_backward_impl(
+        grad_hy, grad_cy, cx, cy, workspace, has_bias
+    )
+
+
+__thnn_fused_lstm_cell_backward_impl_out = Kernel(
+    "torch.ops.aten._thnn_fused_lstm_cell_backward_impl.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_hy", "grad_cy", "cx", "cy", "workspace", "has_bias", "out0", "out1", "out2"),
+    name="_thnn_fused_lstm_cell_backward_impl_out",
+    writes=("out0", "out1", "out2"),
+)
+
+
+def _thnn_fused_lstm_cell_backward_impl_out(
+    grad_hy: torch.Tensor | None,
+    grad_cy: torch.Tensor | None,
+    cx: torch.Tensor,
+    cy: torch.Tensor,
+    workspace: torch.Tensor,
+    has_bias: bool,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_lstm_cell_backward_impl.out`."""
+    return __thnn_fused_lstm_cell_backward_impl_out(
+        grad_hy, grad_cy, cx, cy, workspace, has_bias, out0=out0, out1=out1, out2=out2
+    )
+
+
+__thnn_fused_lstm_cell_out = Kernel(
+    "torch.ops.aten._thnn_fused_lstm_cell.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "input_gates",
+        "hidden_gates",
+        "cx",
+        "input_bias",
+        "hidden_bias",
+        "out0",
+        "out1",
+        "out2",
+    ),
+    name="_thnn_fused_lstm_cell_out",
+    writes=("out0", "out1", "out2"),
+)
+
+
+def _thnn_fused_lstm_cell_out(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    cx: torch.Tensor,
+    input_bias: torch.Tensor | None = None,
+    hidden_bias: torch.Tensor | None = None,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._thnn_fused_lstm_cell.out`."""
+    return __thnn_fused_lstm_cell_out(
+        input_gates,
+        hidden_gates,
+        cx,
+        input_bias,
+        hidden_bias,
+        out0=out0,
+        out1=out1,
+        out2=out2,
+    )
+
+
+__to_copy = Kernel(
+    "torch.ops.aten._to_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+        "non_blocking",
+        "memory_format",
+    ),
+    name="_to_copy",
+)
+
+
+def _to_copy(
+    self: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+    non_blocking: bool = False,
+    memory_format: torch.memory_format | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_copy.default`."""
+    return __to_copy(
+        self,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+        non_blocking=non_blocking,
+        memory_format=memory_format,
+    )
+
+
+__to_copy_out = Kernel(
+    "torch.ops.aten._to_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "non_blocking", "memory_format", "out"),
+    name="_to_copy_out",
+    writes=("out",),
+)
+
+
+def _to_copy_out(
+    self: torch.Tensor,
+    *,
+    non_blocking: bool = False,
+    memory_format: torch.memory_format | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_copy.out`."""
+    return __to_copy_out(
+        self, non_blocking=non_blocking, memory_format=memory_format, out=out
+    )
+
+
+__to_cpu = Kernel(
+    "torch.ops.aten._to_cpu.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="_to_cpu",
+)
+
+
+def _to_cpu(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten._to_cpu.default`."""
+    return __to_cpu(tensors)
+
+
+__to_dense = Kernel(
+    "torch.ops.aten._to_dense.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype", "masked_grad"),
+    name="_to_dense",
+)
+
+
+def _to_dense(
+    self: torch.Tensor,
+    dtype: torch.dtype | None = None,
+    masked_grad: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_dense.default`."""
+    return __to_dense(self, dtype, masked_grad)
+
+
+__to_dense_out = Kernel(
+    "torch.ops.aten._to_dense.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype", "masked_grad", "out"),
+    name="_to_dense_out",
+    writes=("out",),
+)
+
+
+def _to_dense_out(
+    self: torch.Tensor,
+    dtype: torch.dtype | None = None,
+    masked_grad: bool | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_dense.out`."""
+    return __to_dense_out(self, dtype, masked_grad, out=out)
+
+
+__to_sparse = Kernel(
+    "torch.ops.aten._to_sparse.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "layout", "blocksize", "dense_dim"),
+    name="_to_sparse",
+)
+
+
+def _to_sparse(
+    self: torch.Tensor,
+    *,
+    layout: torch.layout | None = None,
+    blocksize: Sequence[int] | int | None = None,
+    dense_dim: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_sparse.default`."""
+    return __to_sparse(self, layout=layout, blocksize=blocksize, dense_dim=dense_dim)
+
+
+__to_sparse_bsc = Kernel(
+    "torch.ops.aten._to_sparse_bsc.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "blocksize", "dense_dim"),
+    name="_to_sparse_bsc",
+)
+
+
+def _to_sparse_bsc(
+    self: torch.Tensor, blocksize: Sequence[int] | int, dense_dim: int | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_sparse_bsc.default`."""
+    return __to_sparse_bsc(self, blocksize, dense_dim)
+
+
+__to_sparse_bsc_out = Kernel(
+    "torch.ops.aten._to_sparse_bsc.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "blocksize", "dense_dim", "out"),
+    name="_to_sparse_bsc_out",
+    writes=("out",),
+)
+
+
+def _to_sparse_bsc_out(
+    self: torch.Tensor,
+    blocksize: Sequence[int] | int,
+    dense_dim: int | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_sparse_bsc.out`."""
+    return __to_sparse_bsc_out(self, blocksize, dense_dim, out=out)
+
+
+__to_sparse_bsr = Kernel(
+    "torch.ops.aten._to_sparse_bsr.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "blocksize", "dense_dim"),
+    name="_to_sparse_bsr",
+)
+
+
+def _to_sparse_bsr(
+    self: torch.Tensor, blocksize: Sequence[int] | int, dense_dim: int | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._to_sparse_bsr.default`."""
+    return __to_sparse_bsr(self, blocksize, dense_dim)

@@ -85,6 +85,18 @@ __all__ = [
     "_validate_sparse_bsr_tensor_args",
     "_validate_sparse_compressed_tensor_args",
     "_validate_sparse_coo_tensor_args",
+    "_validate_sparse_csc_tensor_args",
+    "_validate_sparse_csr_tensor_args",
+    "_values",
+    "_values_copy",
+    "_values_copy_out",
+    "_version",
+    "_weight_int4pack_mm",
+    "_weight_int4pack_mm_for_cpu",
+    "_weight_int4pack_mm_with_scales_and_zeros",
+    "_weight_int8pack_mm",
+    "_weight_norm",
+    "_weight_norm_differentiable_backward",
 ]
 
 __to_sparse_bsr_out = Kernel(
@@ -1718,4 +1730,205 @@ def _validate_sparse_coo_tensor_args(
     """Launch `torch.ops.aten._validate_sparse_coo_tensor_args.default`."""
     return __validate_sparse_coo_tensor_args(
         indices, values, size, is_coalesced, check_pinning
+    )
+
+
+__validate_sparse_csc_tensor_args = Kernel(
+    "torch.ops.aten._validate_sparse_csc_tensor_args.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("ccol_indices", "row_indices", "values", "size", "check_pinning"),
+    name="_validate_sparse_csc_tensor_args",
+)
+
+
+def _validate_sparse_csc_tensor_args(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    check_pinning: bool | None = None,
+) -> None:
+    """Launch `torch.ops.aten._validate_sparse_csc_tensor_args.default`."""
+    return __validate_sparse_csc_tensor_args(
+        ccol_indices, row_indices, values, size, check_pinning
+    )
+
+
+__validate_sparse_csr_tensor_args = Kernel(
+    "torch.ops.aten._validate_sparse_csr_tensor_args.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("crow_indices", "col_indices", "values", "size", "check_pinning"),
+    name="_validate_sparse_csr_tensor_args",
+)
+
+
+def _validate_sparse_csr_tensor_args(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    check_pinning: bool | None = None,
+) -> None:
+    """Launch `torch.ops.aten._validate_sparse_csr_tensor_args.default`."""
+    return __validate_sparse_csr_tensor_args(
+        crow_indices, col_indices, values, size, check_pinning
+    )
+
+
+__values = Kernel(
+    "torch.ops.aten._values.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_values",
+)
+
+
+def _values(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten._values.default`."""
+    return __values(self)
+
+
+__values_copy = Kernel(
+    "torch.ops.aten._values_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_values_copy",
+)
+
+
+def _values_copy(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten._values_copy.default`."""
+    return __values_copy(self)
+
+
+__values_copy_out = Kernel(
+    "torch.ops.aten._values_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="_values_copy_out",
+    writes=("out",),
+)
+
+
+def _values_copy_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten._values_copy.out`."""
+    return __values_copy_out(self, out=out)
+
+
+__version = Kernel(
+    "torch.ops.aten._version.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="_version",
+)
+
+
+def _version(self: torch.Tensor) -> int:
+    """Launch `torch.ops.aten._version.default`."""
+    return __version(self)
+
+
+__weight_int4pack_mm = Kernel(
+    "torch.ops.aten._weight_int4pack_mm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "qGroupSize", "qScaleAndZeros"),
+    name="_weight_int4pack_mm",
+)
+
+
+def _weight_int4pack_mm(
+    self: torch.Tensor,
+    mat2: torch.Tensor,
+    qGroupSize: int,
+    qScaleAndZeros: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._weight_int4pack_mm.default`."""
+    return __weight_int4pack_mm(self, mat2, qGroupSize, qScaleAndZeros)
+
+
+__weight_int4pack_mm_for_cpu = Kernel(
+    "torch.ops.aten._weight_int4pack_mm_for_cpu.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "qGroupSize", "qScaleAndZeros"),
+    name="_weight_int4pack_mm_for_cpu",
+)
+
+
+def _weight_int4pack_mm_for_cpu(
+    self: torch.Tensor,
+    mat2: torch.Tensor,
+    qGroupSize: int,
+    qScaleAndZeros: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._weight_int4pack_mm_for_cpu.default`."""
+    return __weight_int4pack_mm_for_cpu(self, mat2, qGroupSize, qScaleAndZeros)
+
+
+__weight_int4pack_mm_with_scales_and_zeros = Kernel(
+    "torch.ops.aten._weight_int4pack_mm_with_scales_and_zeros.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "qGroupSize", "qScale", "qZeros"),
+    name="_weight_int4pack_mm_with_scales_and_zeros",
+)
+
+
+def _weight_int4pack_mm_with_scales_and_zeros(
+    self: torch.Tensor,
+    mat2: torch.Tensor,
+    qGroupSize: int,
+    qScale: torch.Tensor,
+    qZeros: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._weight_int4pack_mm_with_scales_and_zeros.default`."""
+    return __weight_int4pack_mm_with_scales_and_zeros(
+        self, mat2, qGroupSize, qScale, qZeros
+    )
+
+
+__weight_int8pack_mm = Kernel(
+    "torch.ops.aten._weight_int8pack_mm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "scales"),
+    name="_weight_int8pack_mm",
+)
+
+
+def _weight_int8pack_mm(
+    self: torch.Tensor, mat2: torch.Tensor, scales: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten._weight_int8pack_mm.default`."""
+    return __weight_int8pack_mm(self, mat2, scales)
+
+
+__weight_norm = Kernel(
+    "torch.ops.aten._weight_norm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("v", "g", "dim"),
+    name="_weight_norm",
+)
+
+
+def _weight_norm(v: torch.Tensor, g: torch.Tensor, dim: int = 0) -> torch.Tensor:
+    """Launch `torch.ops.aten._weight_norm.default`."""
+    return __weight_norm(v, g, dim)
+
+
+__weight_norm_differentiable_backward = Kernel(
+    "torch.ops.aten._weight_norm_differentiable_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_w", "saved_v", "saved_g", "saved_norms", "dim"),
+    name="_weight_norm_differentiable_backward",
+)
+
+
+def _weight_norm_differentiable_backward(
+    grad_w: torch.Tensor,
+    saved_v: torch.Tensor,
+    saved_g: torch.Tensor,
+    saved_norms: torch.Tensor,
+    dim: int,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten._weight_norm_differentiable_backward.default`."""
+    return __weight_norm_differentiable_backward(
+        grad_w, saved_v, saved_g, saved_norms, dim
     )

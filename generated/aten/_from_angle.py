@@ -31,6 +31,71 @@ __all__ = [
     "arccos",
     "arccos_",
     "arccos_out",
+    "arccosh",
+    "arccosh_",
+    "arccosh_out",
+    "arcsin",
+    "arcsin_",
+    "arcsin_out",
+    "arcsinh",
+    "arcsinh_",
+    "arcsinh_out",
+    "arctan",
+    "arctan2",
+    "arctan2_",
+    "arctan2_out",
+    "arctan_",
+    "arctan_out",
+    "arctanh",
+    "arctanh_",
+    "arctanh_out",
+    "argmax",
+    "argmax_out",
+    "argmin",
+    "argmin_out",
+    "argsort",
+    "argsort_stable",
+    "argsort_stable_out",
+    "argwhere",
+    "as_strided",
+    "as_strided_",
+    "as_strided_copy",
+    "as_strided_copy_out",
+    "as_strided_scatter",
+    "as_strided_scatter_out",
+    "asin",
+    "asin_",
+    "asin_out",
+    "asinh",
+    "asinh_",
+    "asinh_out",
+    "atan",
+    "atan2",
+    "atan2_",
+    "atan2_out",
+    "atan_",
+    "atan_out",
+    "atanh",
+    "atanh_",
+    "atanh_out",
+    "atleast_1d",
+    "atleast_1d_Sequence",
+    "atleast_2d",
+    "atleast_2d_Sequence",
+    "atleast_3d",
+    "atleast_3d_Sequence",
+    "avg_pool1d",
+    "avg_pool1d_out",
+    "avg_pool2d",
+    "avg_pool2d_backward",
+    "avg_pool2d_backward_grad_input",
+    "avg_pool2d_out",
+    "avg_pool3d",
+    "avg_pool3d_backward",
+    "avg_pool3d_backward_grad_input",
+    "avg_pool3d_out",
+    "baddbmm",
+    "baddbmm_",
 ]
 
 _angle = Kernel(
@@ -295,3 +360,1211 @@ _arccos_out = Kernel(
 def arccos_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
     """Launch `torch.ops.aten.arccos.out`."""
     return _arccos_out(self, out=out)
+
+
+_arccosh = Kernel(
+    "torch.ops.aten.arccosh.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arccosh",
+)
+
+
+def arccosh(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arccosh.default`."""
+    return _arccosh(self)
+
+
+_arccosh_ = Kernel(
+    "torch.ops.aten.arccosh_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arccosh_",
+    writes=("self",),
+)
+
+
+def arccosh_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arccosh_.default`."""
+    return _arccosh_(self)
+
+
+_arccosh_out = Kernel(
+    "torch.ops.aten.arccosh.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="arccosh_out",
+    writes=("out",),
+)
+
+
+def arccosh_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arccosh.out`."""
+    return _arccosh_out(self, out=out)
+
+
+_arcsin = Kernel(
+    "torch.ops.aten.arcsin.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arcsin",
+)
+
+
+def arcsin(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsin.default`."""
+    return _arcsin(self)
+
+
+_arcsin_ = Kernel(
+    "torch.ops.aten.arcsin_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arcsin_",
+    writes=("self",),
+)
+
+
+def arcsin_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsin_.default`."""
+    return _arcsin_(self)
+
+
+_arcsin_out = Kernel(
+    "torch.ops.aten.arcsin.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="arcsin_out",
+    writes=("out",),
+)
+
+
+def arcsin_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsin.out`."""
+    return _arcsin_out(self, out=out)
+
+
+_arcsinh = Kernel(
+    "torch.ops.aten.arcsinh.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arcsinh",
+)
+
+
+def arcsinh(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsinh.default`."""
+    return _arcsinh(self)
+
+
+_arcsinh_ = Kernel(
+    "torch.ops.aten.arcsinh_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arcsinh_",
+    writes=("self",),
+)
+
+
+def arcsinh_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsinh_.default`."""
+    return _arcsinh_(self)
+
+
+_arcsinh_out = Kernel(
+    "torch.ops.aten.arcsinh.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="arcsinh_out",
+    writes=("out",),
+)
+
+
+def arcsinh_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arcsinh.out`."""
+    return _arcsinh_out(self, out=out)
+
+
+_arctan = Kernel(
+    "torch.ops.aten.arctan.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arctan",
+)
+
+
+def arctan(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan.default`."""
+    return _arctan(self)
+
+
+_arctan2 = Kernel(
+    "torch.ops.aten.arctan2.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="arctan2",
+)
+
+
+def arctan2(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan2.default`."""
+    return _arctan2(self, other)
+
+
+_arctan2_ = Kernel(
+    "torch.ops.aten.arctan2_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="arctan2_",
+    writes=("self",),
+)
+
+
+def arctan2_(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan2_.default`."""
+    return _arctan2_(self, other)
+
+
+_arctan2_out = Kernel(
+    "torch.ops.aten.arctan2.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="arctan2_out",
+    writes=("out",),
+)
+
+
+def arctan2_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan2.out`."""
+    return _arctan2_out(self, other, out=out)
+
+
+_arctan_ = Kernel(
+    "torch.ops.aten.arctan_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arctan_",
+    writes=("self",),
+)
+
+
+def arctan_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan_.default`."""
+    return _arctan_(self)
+
+
+_arctan_out = Kernel(
+    "torch.ops.aten.arctan.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="arctan_out",
+    writes=("out",),
+)
+
+
+def arctan_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctan.out`."""
+    return _arctan_out(self, out=out)
+
+
+_arctanh = Kernel(
+    "torch.ops.aten.arctanh.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arctanh",
+)
+
+
+def arctanh(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctanh.default`."""
+    return _arctanh(self)
+
+
+_arctanh_ = Kernel(
+    "torch.ops.aten.arctanh_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="arctanh_",
+    writes=("self",),
+)
+
+
+def arctanh_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctanh_.default`."""
+    return _arctanh_(self)
+
+
+_arctanh_out = Kernel(
+    "torch.ops.aten.arctanh.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="arctanh_out",
+    writes=("out",),
+)
+
+
+def arctanh_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.arctanh.out`."""
+    return _arctanh_out(self, out=out)
+
+
+_argmax = Kernel(
+    "torch.ops.aten.argmax.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="argmax",
+)
+
+
+def argmax(
+    self: torch.Tensor, dim: int | None = None, keepdim: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argmax.default`."""
+    return _argmax(self, dim, keepdim)
+
+
+_argmax_out = Kernel(
+    "torch.ops.aten.argmax.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "out"),
+    name="argmax_out",
+    writes=("out",),
+)
+
+
+def argmax_out(
+    self: torch.Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argmax.out`."""
+    return _argmax_out(self, dim, keepdim, out=out)
+
+
+_argmin = Kernel(
+    "torch.ops.aten.argmin.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="argmin",
+)
+
+
+def argmin(
+    self: torch.Tensor, dim: int | None = None, keepdim: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argmin.default`."""
+    return _argmin(self, dim, keepdim)
+
+
+_argmin_out = Kernel(
+    "torch.ops.aten.argmin.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "out"),
+    name="argmin_out",
+    writes=("out",),
+)
+
+
+def argmin_out(
+    self: torch.Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argmin.out`."""
+    return _argmin_out(self, dim, keepdim, out=out)
+
+
+_argsort = Kernel(
+    "torch.ops.aten.argsort.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "descending"),
+    name="argsort",
+)
+
+
+def argsort(
+    self: torch.Tensor, dim: int = -1, descending: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argsort.default`."""
+    return _argsort(self, dim, descending)
+
+
+_argsort_stable = Kernel(
+    "torch.ops.aten.argsort.stable",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "stable", "dim", "descending"),
+    name="argsort_stable",
+)
+
+
+def argsort_stable(
+    self: torch.Tensor, *, stable: bool, dim: int = -1, descending: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argsort.stable`."""
+    return _argsort_stable(self, stable=stable, dim=dim, descending=descending)
+
+
+_argsort_stable_out = Kernel(
+    "torch.ops.aten.argsort.stable_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "stable", "dim", "descending", "out"),
+    name="argsort_stable_out",
+    writes=("out",),
+)
+
+
+def argsort_stable_out(
+    self: torch.Tensor,
+    *,
+    stable: bool,
+    dim: int = -1,
+    descending: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.argsort.stable_out`."""
+    return _argsort_stable_out(
+        self, stable=stable, dim=dim, descending=descending, out=out
+    )
+
+
+_argwhere = Kernel(
+    "torch.ops.aten.argwhere.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="argwhere",
+)
+
+
+def argwhere(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.argwhere.default`."""
+    return _argwhere(self)
+
+
+_as_strided = Kernel(
+    "torch.ops.aten.as_strided.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size", "stride", "storage_offset"),
+    name="as_strided",
+)
+
+
+def as_strided(
+    self: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided.default`."""
+    return _as_strided(self, size, stride, storage_offset)
+
+
+_as_strided_ = Kernel(
+    "torch.ops.aten.as_strided_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size", "stride", "storage_offset"),
+    name="as_strided_",
+    writes=("self",),
+)
+
+
+def as_strided_(
+    self: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided_.default`."""
+    return _as_strided_(self, size, stride, storage_offset)
+
+
+_as_strided_copy = Kernel(
+    "torch.ops.aten.as_strided_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size", "stride", "storage_offset"),
+    name="as_strided_copy",
+)
+
+
+def as_strided_copy(
+    self: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided_copy.default`."""
+    return _as_strided_copy(self, size, stride, storage_offset)
+
+
+_as_strided_copy_out = Kernel(
+    "torch.ops.aten.as_strided_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size", "stride", "storage_offset", "out"),
+    name="as_strided_copy_out",
+    writes=("out",),
+)
+
+
+def as_strided_copy_out(
+    self: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided_copy.out`."""
+    return _as_strided_copy_out(self, size, stride, storage_offset, out=out)
+
+
+_as_strided_scatter = Kernel(
+    "torch.ops.aten.as_strided_scatter.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "src", "size", "stride", "storage_offset"),
+    name="as_strided_scatter",
+)
+
+
+def as_strided_scatter(
+    self: torch.Tensor,
+    src: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided_scatter.default`."""
+    return _as_strided_scatter(self, src, size, stride, storage_offset)
+
+
+_as_strided_scatter_out = Kernel(
+    "torch.ops.aten.as_strided_scatter.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "src", "size", "stride", "storage_offset", "out"),
+    name="as_strided_scatter_out",
+    writes=("out",),
+)
+
+
+def as_strided_scatter_out(
+    self: torch.Tensor,
+    src: torch.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.as_strided_scatter.out`."""
+    return _as_strided_scatter_out(self, src, size, stride, storage_offset, out=out)
+
+
+_asin = Kernel(
+    "torch.ops.aten.asin.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="asin",
+)
+
+
+def asin(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asin.default`."""
+    return _asin(self)
+
+
+_asin_ = Kernel(
+    "torch.ops.aten.asin_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="asin_",
+    writes=("self",),
+)
+
+
+def asin_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asin_.default`."""
+    return _asin_(self)
+
+
+_asin_out = Kernel(
+    "torch.ops.aten.asin.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="asin_out",
+    writes=("out",),
+)
+
+
+def asin_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asin.out`."""
+    return _asin_out(self, out=out)
+
+
+_asinh = Kernel(
+    "torch.ops.aten.asinh.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="asinh",
+)
+
+
+def asinh(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asinh.default`."""
+    return _asinh(self)
+
+
+_asinh_ = Kernel(
+    "torch.ops.aten.asinh_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="asinh_",
+    writes=("self",),
+)
+
+
+def asinh_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asinh_.default`."""
+    return _asinh_(self)
+
+
+_asinh_out = Kernel(
+    "torch.ops.aten.asinh.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="asinh_out",
+    writes=("out",),
+)
+
+
+def asinh_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.asinh.out`."""
+    return _asinh_out(self, out=out)
+
+
+_atan = Kernel(
+    "torch.ops.aten.atan.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atan",
+)
+
+
+def atan(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan.default`."""
+    return _atan(self)
+
+
+_atan2 = Kernel(
+    "torch.ops.aten.atan2.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="atan2",
+)
+
+
+def atan2(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan2.default`."""
+    return _atan2(self, other)
+
+
+_atan2_ = Kernel(
+    "torch.ops.aten.atan2_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="atan2_",
+    writes=("self",),
+)
+
+
+def atan2_(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan2_.default`."""
+    return _atan2_(self, other)
+
+
+_atan2_out = Kernel(
+    "torch.ops.aten.atan2.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="atan2_out",
+    writes=("out",),
+)
+
+
+def atan2_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan2.out`."""
+    return _atan2_out(self, other, out=out)
+
+
+_atan_ = Kernel(
+    "torch.ops.aten.atan_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atan_",
+    writes=("self",),
+)
+
+
+def atan_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan_.default`."""
+    return _atan_(self)
+
+
+_atan_out = Kernel(
+    "torch.ops.aten.atan.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="atan_out",
+    writes=("out",),
+)
+
+
+def atan_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atan.out`."""
+    return _atan_out(self, out=out)
+
+
+_atanh = Kernel(
+    "torch.ops.aten.atanh.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atanh",
+)
+
+
+def atanh(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atanh.default`."""
+    return _atanh(self)
+
+
+_atanh_ = Kernel(
+    "torch.ops.aten.atanh_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atanh_",
+    writes=("self",),
+)
+
+
+def atanh_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atanh_.default`."""
+    return _atanh_(self)
+
+
+_atanh_out = Kernel(
+    "torch.ops.aten.atanh.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="atanh_out",
+    writes=("out",),
+)
+
+
+def atanh_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atanh.out`."""
+    return _atanh_out(self, out=out)
+
+
+_atleast_1d = Kernel(
+    "torch.ops.aten.atleast_1d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atleast_1d",
+)
+
+
+def atleast_1d(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atleast_1d.default`."""
+    return _atleast_1d(self)
+
+
+_atleast_1d_Sequence = Kernel(
+    "torch.ops.aten.atleast_1d.Sequence",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="atleast_1d_Sequence",
+)
+
+
+def atleast_1d_Sequence(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.atleast_1d.Sequence`."""
+    return _atleast_1d_Sequence(tensors)
+
+
+_atleast_2d = Kernel(
+    "torch.ops.aten.atleast_2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atleast_2d",
+)
+
+
+def atleast_2d(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atleast_2d.default`."""
+    return _atleast_2d(self)
+
+
+_atleast_2d_Sequence = Kernel(
+    "torch.ops.aten.atleast_2d.Sequence",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="atleast_2d_Sequence",
+)
+
+
+def atleast_2d_Sequence(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.atleast_2d.Sequence`."""
+    return _atleast_2d_Sequence(tensors)
+
+
+_atleast_3d = Kernel(
+    "torch.ops.aten.atleast_3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="atleast_3d",
+)
+
+
+def atleast_3d(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.atleast_3d.default`."""
+    return _atleast_3d(self)
+
+
+_atleast_3d_Sequence = Kernel(
+    "torch.ops.aten.atleast_3d.Sequence",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="atleast_3d_Sequence",
+)
+
+
+def atleast_3d_Sequence(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.atleast_3d.Sequence`."""
+    return _atleast_3d_Sequence(tensors)
+
+
+_avg_pool1d = Kernel(
+    "torch.ops.aten.avg_pool1d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "ceil_mode", "count_include_pad"),
+    name="avg_pool1d",
+)
+
+
+def avg_pool1d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool1d.default`."""
+    return _avg_pool1d(self, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+
+_avg_pool1d_out = Kernel(
+    "torch.ops.aten.avg_pool1d.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "out",
+    ),
+    name="avg_pool1d_out",
+    writes=("out",),
+)
+
+
+def avg_pool1d_out(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool1d.out`."""
+    return _avg_pool1d_out(
+        self, kernel_size, stride, padding, ceil_mode, count_include_pad, out=out
+    )
+
+
+_avg_pool2d = Kernel(
+    "torch.ops.aten.avg_pool2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    ),
+    name="avg_pool2d",
+)
+
+
+def avg_pool2d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool2d.default`."""
+    return _avg_pool2d(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
+
+
+_avg_pool2d_backward = Kernel(
+    "torch.ops.aten.avg_pool2d_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    ),
+    name="avg_pool2d_backward",
+)
+
+
+def avg_pool2d_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool2d_backward.default`."""
+    return _avg_pool2d_backward(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
+
+
+_avg_pool2d_backward_grad_input = Kernel(
+    "torch.ops.aten.avg_pool2d_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+        "grad_input",
+    ),
+    name="avg_pool2d_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def avg_pool2d_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool2d_backward.grad_input`."""
+    return _avg_pool2d_backward_grad_input(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+        grad_input=grad_input,
+    )
+
+
+_avg_pool2d_out = Kernel(
+    "torch.ops.aten.avg_pool2d.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+        "out",
+    ),
+    name="avg_pool2d_out",
+    writes=("out",),
+)
+
+
+def avg_pool2d_out(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool2d.out`."""
+    return _avg_pool2d_out(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+        out=out,
+    )
+
+
+_avg_pool3d = Kernel(
+    "torch.ops.aten.avg_pool3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    ),
+    name="avg_pool3d",
+)
+
+
+def avg_pool3d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool3d.default`."""
+    return _avg_pool3d(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
+
+
+_avg_pool3d_backward = Kernel(
+    "torch.ops.aten.avg_pool3d_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+    ),
+    name="avg_pool3d_backward",
+)
+
+
+def avg_pool3d_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool3d_backward.default`."""
+    return _avg_pool3d_backward(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
+
+
+_avg_pool3d_backward_grad_input = Kernel(
+    "torch.ops.aten.avg_pool3d_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+        "grad_input",
+    ),
+    name="avg_pool3d_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def avg_pool3d_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool3d_backward.grad_input`."""
+    return _avg_pool3d_backward_grad_input(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+        grad_input=grad_input,
+    )
+
+
+_avg_pool3d_out = Kernel(
+    "torch.ops.aten.avg_pool3d.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "ceil_mode",
+        "count_include_pad",
+        "divisor_override",
+        "out",
+    ),
+    name="avg_pool3d_out",
+    writes=("out",),
+)
+
+
+def avg_pool3d_out(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.avg_pool3d.out`."""
+    return _avg_pool3d_out(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+        out=out,
+    )
+
+
+_baddbmm = Kernel(
+    "torch.ops.aten.baddbmm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "batch1", "batch2", "beta", "alpha"),
+    name="baddbmm",
+)
+
+
+def baddbmm(
+    self: torch.Tensor,
+    batch1: torch.Tensor,
+    batch2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.baddbmm.default`."""
+    return _baddbmm(self, batch1, batch2, beta=beta, alpha=alpha)
+
+
+_baddbmm_ = Kernel(
+    "torch.ops.aten.baddbmm_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "batch1", "batch2", "beta", "alpha"),
+    name="baddbmm_",
+    writes=("self",),
+)
+
+
+def baddbmm_(
+    self: torch.Tensor,
+    batch1: torch.Tensor,
+    batch2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.baddbmm_.default`."""
+    return _baddbmm_(self, batch1, batch2, beta=beta, alpha=alpha)

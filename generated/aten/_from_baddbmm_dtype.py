@@ -36,6 +36,27 @@ __all__ = [
     "batch_norm_gather_stats_with_counts_out",
     "batch_norm_stats",
     "batch_norm_stats_out",
+    "batch_norm_update_stats",
+    "batch_norm_update_stats_out",
+    "bernoulli",
+    "bernoulli_Tensor",
+    "bernoulli_Tensor_out",
+    "bernoulli__Tensor",
+    "bernoulli__float",
+    "bernoulli_float_out",
+    "bernoulli_out",
+    "bernoulli_p",
+    "bilinear",
+    "binary_cross_entropy",
+    "binary_cross_entropy_backward",
+    "binary_cross_entropy_backward_grad_input",
+    "binary_cross_entropy_out",
+    "binary_cross_entropy_with_logits",
+    "binary_cross_entropy_with_logits_out",
+    "bincount",
+    "bincount_out",
+    "binomial",
+    "binomial_out",
 ]
 
 _baddbmm_dtype = Kernel(
@@ -651,3 +672,393 @@ def batch_norm_stats_out(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Launch `torch.ops.aten.batch_norm_stats.out`."""
     return _batch_norm_stats_out(input, eps, out0=out0, out1=out1)
+
+
+_batch_norm_update_stats = Kernel(
+    "torch.ops.aten.batch_norm_update_stats.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "running_mean", "running_var", "momentum"),
+    name="batch_norm_update_stats",
+)
+
+
+def batch_norm_update_stats(
+    input: torch.Tensor,
+    running_mean: torch.Tensor | None,
+    running_var: torch.Tensor | None,
+    momentum: float,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.batch_norm_update_stats.default`."""
+    return _batch_norm_update_stats(input, running_mean, running_var, momentum)
+
+
+_batch_norm_update_stats_out = Kernel(
+    "torch.ops.aten.batch_norm_update_stats.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "running_mean", "running_var", "momentum", "out0", "out1"),
+    name="batch_norm_update_stats_out",
+    writes=("out0", "out1"),
+)
+
+
+def batch_norm_update_stats_out(
+    input: torch.Tensor,
+    running_mean: torch.Tensor | None,
+    running_var: torch.Tensor | None,
+    momentum: float,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.batch_norm_update_stats.out`."""
+    return _batch_norm_update_stats_out(
+        input, running_mean, running_var, momentum, out0=out0, out1=out1
+    )
+
+
+_bernoulli = Kernel(
+    "torch.ops.aten.bernoulli.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "generator"),
+    name="bernoulli",
+)
+
+
+def bernoulli(
+    self: torch.Tensor, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.default`."""
+    return _bernoulli(self, generator=generator)
+
+
+_bernoulli_Tensor = Kernel(
+    "torch.ops.aten.bernoulli.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator"),
+    name="bernoulli_Tensor",
+)
+
+
+def bernoulli_Tensor(
+    self: torch.Tensor, p: torch.Tensor, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.Tensor`."""
+    return _bernoulli_Tensor(self, p, generator=generator)
+
+
+_bernoulli_Tensor_out = Kernel(
+    "torch.ops.aten.bernoulli.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator", "out"),
+    name="bernoulli_Tensor_out",
+    writes=("out",),
+)
+
+
+def bernoulli_Tensor_out(
+    self: torch.Tensor,
+    p: torch.Tensor,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.Tensor_out`."""
+    return _bernoulli_Tensor_out(self, p, generator=generator, out=out)
+
+
+_bernoulli__Tensor = Kernel(
+    "torch.ops.aten.bernoulli_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator"),
+    name="bernoulli__Tensor",
+    writes=("self",),
+)
+
+
+def bernoulli__Tensor(
+    self: torch.Tensor, p: torch.Tensor, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli_.Tensor`."""
+    return _bernoulli__Tensor(self, p, generator=generator)
+
+
+_bernoulli__float = Kernel(
+    "torch.ops.aten.bernoulli_.float",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator"),
+    name="bernoulli__float",
+    writes=("self",),
+)
+
+
+def bernoulli__float(
+    self: torch.Tensor, p: float = 0.5, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli_.float`."""
+    return _bernoulli__float(self, p, generator=generator)
+
+
+_bernoulli_float_out = Kernel(
+    "torch.ops.aten.bernoulli.float_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator", "out"),
+    name="bernoulli_float_out",
+    writes=("out",),
+)
+
+
+def bernoulli_float_out(
+    self: torch.Tensor,
+    p: float = 0.5,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.float_out`."""
+    return _bernoulli_float_out(self, p, generator=generator, out=out)
+
+
+_bernoulli_out = Kernel(
+    "torch.ops.aten.bernoulli.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "generator", "out"),
+    name="bernoulli_out",
+    writes=("out",),
+)
+
+
+def bernoulli_out(
+    self: torch.Tensor, *, generator: torch.Generator | None = None, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.out`."""
+    return _bernoulli_out(self, generator=generator, out=out)
+
+
+_bernoulli_p = Kernel(
+    "torch.ops.aten.bernoulli.p",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "generator"),
+    name="bernoulli_p",
+)
+
+
+def bernoulli_p(
+    self: torch.Tensor, p: float, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bernoulli.p`."""
+    return _bernoulli_p(self, p, generator=generator)
+
+
+_bilinear = Kernel(
+    "torch.ops.aten.bilinear.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("input1", "input2", "weight", "bias"),
+    name="bilinear",
+)
+
+
+def bilinear(
+    input1: torch.Tensor,
+    input2: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bilinear.default`."""
+    return _bilinear(input1, input2, weight, bias)
+
+
+_binary_cross_entropy = Kernel(
+    "torch.ops.aten.binary_cross_entropy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "weight", "reduction"),
+    name="binary_cross_entropy",
+)
+
+
+def binary_cross_entropy(
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy.default`."""
+    return _binary_cross_entropy(self, target, weight, reduction)
+
+
+_binary_cross_entropy_backward = Kernel(
+    "torch.ops.aten.binary_cross_entropy_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "target", "weight", "reduction"),
+    name="binary_cross_entropy_backward",
+)
+
+
+def binary_cross_entropy_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy_backward.default`."""
+    return _binary_cross_entropy_backward(grad_output, self, target, weight, reduction)
+
+
+_binary_cross_entropy_backward_grad_input = Kernel(
+    "torch.ops.aten.binary_cross_entropy_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "target", "weight", "reduction", "grad_input"),
+    name="binary_cross_entropy_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def binary_cross_entropy_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy_backward.grad_input`."""
+    return _binary_cross_entropy_backward_grad_input(
+        grad_output, self, target, weight, reduction, grad_input=grad_input
+    )
+
+
+_binary_cross_entropy_out = Kernel(
+    "torch.ops.aten.binary_cross_entropy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "weight", "reduction", "out"),
+    name="binary_cross_entropy_out",
+    writes=("out",),
+)
+
+
+def binary_cross_entropy_out(
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy.out`."""
+    return _binary_cross_entropy_out(self, target, weight, reduction, out=out)
+
+
+_binary_cross_entropy_with_logits = Kernel(
+    "torch.ops.aten.binary_cross_entropy_with_logits.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "weight", "pos_weight", "reduction"),
+    name="binary_cross_entropy_with_logits",
+)
+
+
+def binary_cross_entropy_with_logits(
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    pos_weight: torch.Tensor | None = None,
+    reduction: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy_with_logits.default`."""
+    return _binary_cross_entropy_with_logits(
+        self, target, weight, pos_weight, reduction
+    )
+
+
+_binary_cross_entropy_with_logits_out = Kernel(
+    "torch.ops.aten.binary_cross_entropy_with_logits.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "weight", "pos_weight", "reduction", "out"),
+    name="binary_cross_entropy_with_logits_out",
+    writes=("out",),
+)
+
+
+def binary_cross_entropy_with_logits_out(
+    self: torch.Tensor,
+    target: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    pos_weight: torch.Tensor | None = None,
+    reduction: int = 1,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binary_cross_entropy_with_logits.out`."""
+    return _binary_cross_entropy_with_logits_out(
+        self, target, weight, pos_weight, reduction, out=out
+    )
+
+
+_bincount = Kernel(
+    "torch.ops.aten.bincount.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weights", "minlength"),
+    name="bincount",
+)
+
+
+def bincount(
+    self: torch.Tensor, weights: torch.Tensor | None = None, minlength: int = 0
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bincount.default`."""
+    return _bincount(self, weights, minlength)
+
+
+_bincount_out = Kernel(
+    "torch.ops.aten.bincount.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weights", "minlength", "out"),
+    name="bincount_out",
+    writes=("out",),
+)
+
+
+def bincount_out(
+    self: torch.Tensor,
+    weights: torch.Tensor | None = None,
+    minlength: int = 0,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bincount.out`."""
+    return _bincount_out(self, weights, minlength, out=out)
+
+
+_binomial = Kernel(
+    "torch.ops.aten.binomial.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("count", "prob", "generator"),
+    name="binomial",
+)
+
+
+def binomial(
+    count: torch.Tensor, prob: torch.Tensor, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binomial.default`."""
+    return _binomial(count, prob, generator)
+
+
+_binomial_out = Kernel(
+    "torch.ops.aten.binomial.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("count", "prob", "generator", "out"),
+    name="binomial_out",
+    writes=("out",),
+)
+
+
+def binomial_out(
+    count: torch.Tensor,
+    prob: torch.Tensor,
+    generator: torch.Generator | None = None,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.binomial.out`."""
+    return _binomial_out(count, prob, generator, out=out)

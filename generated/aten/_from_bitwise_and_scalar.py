@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracebind import Kernel, TracerEventType
@@ -21,6 +22,85 @@ __all__ = [
     "bitwise_and_Tensor",
     "bitwise_and_Tensor_out",
     "bitwise_and__Scalar",
+    "bitwise_and__Tensor",
+    "bitwise_left_shift_Scalar_Tensor",
+    "bitwise_left_shift_Scalar_Tensor_out",
+    "bitwise_left_shift_Tensor",
+    "bitwise_left_shift_Tensor_Scalar",
+    "bitwise_left_shift_Tensor_Scalar_out",
+    "bitwise_left_shift_Tensor_out",
+    "bitwise_left_shift__Tensor",
+    "bitwise_left_shift__Tensor_Scalar",
+    "bitwise_not",
+    "bitwise_not_",
+    "bitwise_not_out",
+    "bitwise_or_Scalar",
+    "bitwise_or_Scalar_Tensor",
+    "bitwise_or_Scalar_Tensor_out",
+    "bitwise_or_Scalar_out",
+    "bitwise_or_Tensor",
+    "bitwise_or_Tensor_out",
+    "bitwise_or__Scalar",
+    "bitwise_or__Tensor",
+    "bitwise_right_shift_Scalar_Tensor",
+    "bitwise_right_shift_Scalar_Tensor_out",
+    "bitwise_right_shift_Tensor",
+    "bitwise_right_shift_Tensor_Scalar",
+    "bitwise_right_shift_Tensor_Scalar_out",
+    "bitwise_right_shift_Tensor_out",
+    "bitwise_right_shift__Tensor",
+    "bitwise_right_shift__Tensor_Scalar",
+    "bitwise_xor_Scalar",
+    "bitwise_xor_Scalar_Tensor",
+    "bitwise_xor_Scalar_Tensor_out",
+    "bitwise_xor_Scalar_out",
+    "bitwise_xor_Tensor",
+    "bitwise_xor_Tensor_out",
+    "bitwise_xor__Scalar",
+    "bitwise_xor__Tensor",
+    "blackman_window",
+    "blackman_window_out",
+    "blackman_window_periodic",
+    "blackman_window_periodic_out",
+    "block_diag",
+    "block_diag_out",
+    "bmm",
+    "bmm_dtype",
+    "bmm_dtype_out",
+    "bmm_out",
+    "broadcast_tensors",
+    "broadcast_to",
+    "bucketize_Scalar",
+    "bucketize_Scalar_out",
+    "bucketize_Tensor",
+    "bucketize_Tensor_out",
+    "can_cast",
+    "cartesian_prod",
+    "cat",
+    "cat_out",
+    "cauchy",
+    "cauchy_",
+    "cauchy_out",
+    "ccol_indices",
+    "ccol_indices_copy",
+    "ccol_indices_copy_out",
+    "cdist",
+    "ceil",
+    "ceil_",
+    "ceil_out",
+    "celu",
+    "celu_",
+    "celu_out",
+    "chain_matmul",
+    "chain_matmul_out",
+    "chalf",
+    "channel_shuffle",
+    "channel_shuffle_out",
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_inverse_out",
+    "cholesky_out",
+    "cholesky_solve",
 ]
 
 _bitwise_and_Scalar = Kernel(
@@ -122,3 +202,1211 @@ _bitwise_and__Scalar = Kernel(
 def bitwise_and__Scalar(self: torch.Tensor, other: complex) -> torch.Tensor:
     """Launch `torch.ops.aten.bitwise_and_.Scalar`."""
     return _bitwise_and__Scalar(self, other)
+
+
+_bitwise_and__Tensor = Kernel(
+    "torch.ops.aten.bitwise_and_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_and__Tensor",
+    writes=("self",),
+)
+
+
+def bitwise_and__Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_and_.Tensor`."""
+    return _bitwise_and__Tensor(self, other)
+
+
+_bitwise_left_shift_Scalar_Tensor = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Scalar_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_left_shift_Scalar_Tensor",
+)
+
+
+def bitwise_left_shift_Scalar_Tensor(
+    self: complex, other: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Scalar_Tensor`."""
+    return _bitwise_left_shift_Scalar_Tensor(self, other)
+
+
+_bitwise_left_shift_Scalar_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Scalar_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_left_shift_Scalar_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_left_shift_Scalar_Tensor_out(
+    self: complex, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Scalar_Tensor_out`."""
+    return _bitwise_left_shift_Scalar_Tensor_out(self, other, out=out)
+
+
+_bitwise_left_shift_Tensor = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_left_shift_Tensor",
+)
+
+
+def bitwise_left_shift_Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Tensor`."""
+    return _bitwise_left_shift_Tensor(self, other)
+
+
+_bitwise_left_shift_Tensor_Scalar = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Tensor_Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_left_shift_Tensor_Scalar",
+)
+
+
+def bitwise_left_shift_Tensor_Scalar(
+    self: torch.Tensor, other: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Tensor_Scalar`."""
+    return _bitwise_left_shift_Tensor_Scalar(self, other)
+
+
+_bitwise_left_shift_Tensor_Scalar_out = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Tensor_Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_left_shift_Tensor_Scalar_out",
+    writes=("out",),
+)
+
+
+def bitwise_left_shift_Tensor_Scalar_out(
+    self: torch.Tensor, other: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Tensor_Scalar_out`."""
+    return _bitwise_left_shift_Tensor_Scalar_out(self, other, out=out)
+
+
+_bitwise_left_shift_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_left_shift.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_left_shift_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_left_shift_Tensor_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift.Tensor_out`."""
+    return _bitwise_left_shift_Tensor_out(self, other, out=out)
+
+
+_bitwise_left_shift__Tensor = Kernel(
+    "torch.ops.aten.bitwise_left_shift_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_left_shift__Tensor",
+    writes=("self",),
+)
+
+
+def bitwise_left_shift__Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift_.Tensor`."""
+    return _bitwise_left_shift__Tensor(self, other)
+
+
+_bitwise_left_shift__Tensor_Scalar = Kernel(
+    "torch.ops.aten.bitwise_left_shift_.Tensor_Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_left_shift__Tensor_Scalar",
+    writes=("self",),
+)
+
+
+def bitwise_left_shift__Tensor_Scalar(
+    self: torch.Tensor, other: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_left_shift_.Tensor_Scalar`."""
+    return _bitwise_left_shift__Tensor_Scalar(self, other)
+
+
+_bitwise_not = Kernel(
+    "torch.ops.aten.bitwise_not.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="bitwise_not",
+)
+
+
+def bitwise_not(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_not.default`."""
+    return _bitwise_not(self)
+
+
+_bitwise_not_ = Kernel(
+    "torch.ops.aten.bitwise_not_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="bitwise_not_",
+    writes=("self",),
+)
+
+
+def bitwise_not_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_not_.default`."""
+    return _bitwise_not_(self)
+
+
+_bitwise_not_out = Kernel(
+    "torch.ops.aten.bitwise_not.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="bitwise_not_out",
+    writes=("out",),
+)
+
+
+def bitwise_not_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_not.out`."""
+    return _bitwise_not_out(self, out=out)
+
+
+_bitwise_or_Scalar = Kernel(
+    "torch.ops.aten.bitwise_or.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_or_Scalar",
+)
+
+
+def bitwise_or_Scalar(self: torch.Tensor, other: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Scalar`."""
+    return _bitwise_or_Scalar(self, other)
+
+
+_bitwise_or_Scalar_Tensor = Kernel(
+    "torch.ops.aten.bitwise_or.Scalar_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_or_Scalar_Tensor",
+)
+
+
+def bitwise_or_Scalar_Tensor(self: complex, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Scalar_Tensor`."""
+    return _bitwise_or_Scalar_Tensor(self, other)
+
+
+_bitwise_or_Scalar_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_or.Scalar_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_or_Scalar_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_or_Scalar_Tensor_out(
+    self: complex, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Scalar_Tensor_out`."""
+    return _bitwise_or_Scalar_Tensor_out(self, other, out=out)
+
+
+_bitwise_or_Scalar_out = Kernel(
+    "torch.ops.aten.bitwise_or.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_or_Scalar_out",
+    writes=("out",),
+)
+
+
+def bitwise_or_Scalar_out(
+    self: torch.Tensor, other: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Scalar_out`."""
+    return _bitwise_or_Scalar_out(self, other, out=out)
+
+
+_bitwise_or_Tensor = Kernel(
+    "torch.ops.aten.bitwise_or.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_or_Tensor",
+)
+
+
+def bitwise_or_Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Tensor`."""
+    return _bitwise_or_Tensor(self, other)
+
+
+_bitwise_or_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_or.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_or_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_or_Tensor_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or.Tensor_out`."""
+    return _bitwise_or_Tensor_out(self, other, out=out)
+
+
+_bitwise_or__Scalar = Kernel(
+    "torch.ops.aten.bitwise_or_.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_or__Scalar",
+    writes=("self",),
+)
+
+
+def bitwise_or__Scalar(self: torch.Tensor, other: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or_.Scalar`."""
+    return _bitwise_or__Scalar(self, other)
+
+
+_bitwise_or__Tensor = Kernel(
+    "torch.ops.aten.bitwise_or_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_or__Tensor",
+    writes=("self",),
+)
+
+
+def bitwise_or__Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_or_.Tensor`."""
+    return _bitwise_or__Tensor(self, other)
+
+
+_bitwise_right_shift_Scalar_Tensor = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Scalar_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_right_shift_Scalar_Tensor",
+)
+
+
+def bitwise_right_shift_Scalar_Tensor(
+    self: complex, other: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Scalar_Tensor`."""
+    return _bitwise_right_shift_Scalar_Tensor(self, other)
+
+
+_bitwise_right_shift_Scalar_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Scalar_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_right_shift_Scalar_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_right_shift_Scalar_Tensor_out(
+    self: complex, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Scalar_Tensor_out`."""
+    return _bitwise_right_shift_Scalar_Tensor_out(self, other, out=out)
+
+
+_bitwise_right_shift_Tensor = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_right_shift_Tensor",
+)
+
+
+def bitwise_right_shift_Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Tensor`."""
+    return _bitwise_right_shift_Tensor(self, other)
+
+
+_bitwise_right_shift_Tensor_Scalar = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Tensor_Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_right_shift_Tensor_Scalar",
+)
+
+
+def bitwise_right_shift_Tensor_Scalar(
+    self: torch.Tensor, other: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Tensor_Scalar`."""
+    return _bitwise_right_shift_Tensor_Scalar(self, other)
+
+
+_bitwise_right_shift_Tensor_Scalar_out = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Tensor_Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_right_shift_Tensor_Scalar_out",
+    writes=("out",),
+)
+
+
+def bitwise_right_shift_Tensor_Scalar_out(
+    self: torch.Tensor, other: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Tensor_Scalar_out`."""
+    return _bitwise_right_shift_Tensor_Scalar_out(self, other, out=out)
+
+
+_bitwise_right_shift_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_right_shift.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_right_shift_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_right_shift_Tensor_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift.Tensor_out`."""
+    return _bitwise_right_shift_Tensor_out(self, other, out=out)
+
+
+_bitwise_right_shift__Tensor = Kernel(
+    "torch.ops.aten.bitwise_right_shift_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_right_shift__Tensor",
+    writes=("self",),
+)
+
+
+def bitwise_right_shift__Tensor(
+    self: torch.Tensor, other: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift_.Tensor`."""
+    return _bitwise_right_shift__Tensor(self, other)
+
+
+_bitwise_right_shift__Tensor_Scalar = Kernel(
+    "torch.ops.aten.bitwise_right_shift_.Tensor_Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_right_shift__Tensor_Scalar",
+    writes=("self",),
+)
+
+
+def bitwise_right_shift__Tensor_Scalar(
+    self: torch.Tensor, other: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_right_shift_.Tensor_Scalar`."""
+    return _bitwise_right_shift__Tensor_Scalar(self, other)
+
+
+_bitwise_xor_Scalar = Kernel(
+    "torch.ops.aten.bitwise_xor.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_xor_Scalar",
+)
+
+
+def bitwise_xor_Scalar(self: torch.Tensor, other: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Scalar`."""
+    return _bitwise_xor_Scalar(self, other)
+
+
+_bitwise_xor_Scalar_Tensor = Kernel(
+    "torch.ops.aten.bitwise_xor.Scalar_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_xor_Scalar_Tensor",
+)
+
+
+def bitwise_xor_Scalar_Tensor(self: complex, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Scalar_Tensor`."""
+    return _bitwise_xor_Scalar_Tensor(self, other)
+
+
+_bitwise_xor_Scalar_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_xor.Scalar_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_xor_Scalar_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_xor_Scalar_Tensor_out(
+    self: complex, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Scalar_Tensor_out`."""
+    return _bitwise_xor_Scalar_Tensor_out(self, other, out=out)
+
+
+_bitwise_xor_Scalar_out = Kernel(
+    "torch.ops.aten.bitwise_xor.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_xor_Scalar_out",
+    writes=("out",),
+)
+
+
+def bitwise_xor_Scalar_out(
+    self: torch.Tensor, other: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Scalar_out`."""
+    return _bitwise_xor_Scalar_out(self, other, out=out)
+
+
+_bitwise_xor_Tensor = Kernel(
+    "torch.ops.aten.bitwise_xor.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_xor_Tensor",
+)
+
+
+def bitwise_xor_Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Tensor`."""
+    return _bitwise_xor_Tensor(self, other)
+
+
+_bitwise_xor_Tensor_out = Kernel(
+    "torch.ops.aten.bitwise_xor.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="bitwise_xor_Tensor_out",
+    writes=("out",),
+)
+
+
+def bitwise_xor_Tensor_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor.Tensor_out`."""
+    return _bitwise_xor_Tensor_out(self, other, out=out)
+
+
+_bitwise_xor__Scalar = Kernel(
+    "torch.ops.aten.bitwise_xor_.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_xor__Scalar",
+    writes=("self",),
+)
+
+
+def bitwise_xor__Scalar(self: torch.Tensor, other: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor_.Scalar`."""
+    return _bitwise_xor__Scalar(self, other)
+
+
+_bitwise_xor__Tensor = Kernel(
+    "torch.ops.aten.bitwise_xor_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="bitwise_xor__Tensor",
+    writes=("self",),
+)
+
+
+def bitwise_xor__Tensor(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bitwise_xor_.Tensor`."""
+    return _bitwise_xor__Tensor(self, other)
+
+
+_blackman_window = Kernel(
+    "torch.ops.aten.blackman_window.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("window_length", "dtype", "layout", "device", "pin_memory"),
+    name="blackman_window",
+)
+
+
+def blackman_window(
+    window_length: int,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.blackman_window.default`."""
+    return _blackman_window(
+        window_length, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory
+    )
+
+
+_blackman_window_out = Kernel(
+    "torch.ops.aten.blackman_window.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("window_length", "out"),
+    name="blackman_window_out",
+    writes=("out",),
+)
+
+
+def blackman_window_out(window_length: int, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.blackman_window.out`."""
+    return _blackman_window_out(window_length, out=out)
+
+
+_blackman_window_periodic = Kernel(
+    "torch.ops.aten.blackman_window.periodic",
+    TracerEventType.DygraphKernelLaunch,
+    ("window_length", "periodic", "dtype", "layout", "device", "pin_memory"),
+    name="blackman_window_periodic",
+)
+
+
+def blackman_window_periodic(
+    window_length: int,
+    periodic: bool,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.blackman_window.periodic`."""
+    return _blackman_window_periodic(
+        window_length,
+        periodic,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_blackman_window_periodic_out = Kernel(
+    "torch.ops.aten.blackman_window.periodic_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("window_length", "periodic", "out"),
+    name="blackman_window_periodic_out",
+    writes=("out",),
+)
+
+
+def blackman_window_periodic_out(
+    window_length: int, periodic: bool, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.blackman_window.periodic_out`."""
+    return _blackman_window_periodic_out(window_length, periodic, out=out)
+
+
+_block_diag = Kernel(
+    "torch.ops.aten.block_diag.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="block_diag",
+)
+
+
+def block_diag(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Launch `torch.ops.aten.block_diag.default`."""
+    return _block_diag(tensors)
+
+
+_block_diag_out = Kernel(
+    "torch.ops.aten.block_diag.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "out"),
+    name="block_diag_out",
+    writes=("out",),
+)
+
+
+def block_diag_out(
+    tensors: Sequence[torch.Tensor], *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.block_diag.out`."""
+    return _block_diag_out(tensors, out=out)
+
+
+_bmm = Kernel(
+    "torch.ops.aten.bmm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2"),
+    name="bmm",
+)
+
+
+def bmm(self: torch.Tensor, mat2: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.bmm.default`."""
+    return _bmm(self, mat2)
+
+
+_bmm_dtype = Kernel(
+    "torch.ops.aten.bmm.dtype",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "out_dtype"),
+    name="bmm_dtype",
+)
+
+
+def bmm_dtype(
+    self: torch.Tensor, mat2: torch.Tensor, out_dtype: torch.dtype
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bmm.dtype`."""
+    return _bmm_dtype(self, mat2, out_dtype)
+
+
+_bmm_dtype_out = Kernel(
+    "torch.ops.aten.bmm.dtype_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "out_dtype", "out"),
+    name="bmm_dtype_out",
+    writes=("out",),
+)
+
+
+def bmm_dtype_out(
+    self: torch.Tensor, mat2: torch.Tensor, out_dtype: torch.dtype, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bmm.dtype_out`."""
+    return _bmm_dtype_out(self, mat2, out_dtype, out=out)
+
+
+_bmm_out = Kernel(
+    "torch.ops.aten.bmm.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat2", "out"),
+    name="bmm_out",
+    writes=("out",),
+)
+
+
+def bmm_out(
+    self: torch.Tensor, mat2: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bmm.out`."""
+    return _bmm_out(self, mat2, out=out)
+
+
+_broadcast_tensors = Kernel(
+    "torch.ops.aten.broadcast_tensors.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="broadcast_tensors",
+)
+
+
+def broadcast_tensors(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.broadcast_tensors.default`."""
+    return _broadcast_tensors(tensors)
+
+
+_broadcast_to = Kernel(
+    "torch.ops.aten.broadcast_to.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size"),
+    name="broadcast_to",
+)
+
+
+def broadcast_to(self: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten.broadcast_to.default`."""
+    return _broadcast_to(self, size)
+
+
+_bucketize_Scalar = Kernel(
+    "torch.ops.aten.bucketize.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "boundaries", "out_int32", "right"),
+    name="bucketize_Scalar",
+)
+
+
+def bucketize_Scalar(
+    self: complex,
+    boundaries: torch.Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bucketize.Scalar`."""
+    return _bucketize_Scalar(self, boundaries, out_int32=out_int32, right=right)
+
+
+_bucketize_Scalar_out = Kernel(
+    "torch.ops.aten.bucketize.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "boundaries", "out_int32", "right", "out"),
+    name="bucketize_Scalar_out",
+    writes=("out",),
+)
+
+
+def bucketize_Scalar_out(
+    self: complex,
+    boundaries: torch.Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bucketize.Scalar_out`."""
+    return _bucketize_Scalar_out(
+        self, boundaries, out_int32=out_int32, right=right, out=out
+    )
+
+
+_bucketize_Tensor = Kernel(
+    "torch.ops.aten.bucketize.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "boundaries", "out_int32", "right"),
+    name="bucketize_Tensor",
+)
+
+
+def bucketize_Tensor(
+    self: torch.Tensor,
+    boundaries: torch.Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bucketize.Tensor`."""
+    return _bucketize_Tensor(self, boundaries, out_int32=out_int32, right=right)
+
+
+_bucketize_Tensor_out = Kernel(
+    "torch.ops.aten.bucketize.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "boundaries", "out_int32", "right", "out"),
+    name="bucketize_Tensor_out",
+    writes=("out",),
+)
+
+
+def bucketize_Tensor_out(
+    self: torch.Tensor,
+    boundaries: torch.Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.bucketize.Tensor_out`."""
+    return _bucketize_Tensor_out(
+        self, boundaries, out_int32=out_int32, right=right, out=out
+    )
+
+
+_can_cast = Kernel(
+    "torch.ops.aten.can_cast.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("from_", "to"),
+    name="can_cast",
+)
+
+
+def can_cast(from_: torch.dtype, to: torch.dtype) -> bool:
+    """Launch `torch.ops.aten.can_cast.default`."""
+    return _can_cast(from_, to)
+
+
+_cartesian_prod = Kernel(
+    "torch.ops.aten.cartesian_prod.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="cartesian_prod",
+)
+
+
+def cartesian_prod(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Launch `torch.ops.aten.cartesian_prod.default`."""
+    return _cartesian_prod(tensors)
+
+
+_cat = Kernel(
+    "torch.ops.aten.cat.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "dim"),
+    name="cat",
+)
+
+
+def cat(tensors: Sequence[torch.Tensor], dim: int = 0) -> torch.Tensor:
+    """Launch `torch.ops.aten.cat.default`."""
+    return _cat(tensors, dim)
+
+
+_cat_out = Kernel(
+    "torch.ops.aten.cat.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "dim", "out"),
+    name="cat_out",
+    writes=("out",),
+)
+
+
+def cat_out(
+    tensors: Sequence[torch.Tensor], dim: int = 0, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cat.out`."""
+    return _cat_out(tensors, dim, out=out)
+
+
+_cauchy = Kernel(
+    "torch.ops.aten.cauchy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "median", "sigma", "generator"),
+    name="cauchy",
+)
+
+
+def cauchy(
+    self: torch.Tensor,
+    median: float = 0.0,
+    sigma: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cauchy.default`."""
+    return _cauchy(self, median, sigma, generator=generator)
+
+
+_cauchy_ = Kernel(
+    "torch.ops.aten.cauchy_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "median", "sigma", "generator"),
+    name="cauchy_",
+    writes=("self",),
+)
+
+
+def cauchy_(
+    self: torch.Tensor,
+    median: float = 0.0,
+    sigma: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cauchy_.default`."""
+    return _cauchy_(self, median, sigma, generator=generator)
+
+
+_cauchy_out = Kernel(
+    "torch.ops.aten.cauchy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "median", "sigma", "generator", "out"),
+    name="cauchy_out",
+    writes=("out",),
+)
+
+
+def cauchy_out(
+    self: torch.Tensor,
+    median: float = 0.0,
+    sigma: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cauchy.out`."""
+    return _cauchy_out(self, median, sigma, generator=generator, out=out)
+
+
+_ccol_indices = Kernel(
+    "torch.ops.aten.ccol_indices.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="ccol_indices",
+)
+
+
+def ccol_indices(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ccol_indices.default`."""
+    return _ccol_indices(self)
+
+
+_ccol_indices_copy = Kernel(
+    "torch.ops.aten.ccol_indices_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="ccol_indices_copy",
+)
+
+
+def ccol_indices_copy(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ccol_indices_copy.default`."""
+    return _ccol_indices_copy(self)
+
+
+_ccol_indices_copy_out = Kernel(
+    "torch.ops.aten.ccol_indices_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="ccol_indices_copy_out",
+    writes=("out",),
+)
+
+
+def ccol_indices_copy_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ccol_indices_copy.out`."""
+    return _ccol_indices_copy_out(self, out=out)
+
+
+_cdist = Kernel(
+    "torch.ops.aten.cdist.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("x1", "x2", "p", "compute_mode"),
+    name="cdist",
+)
+
+
+def cdist(
+    x1: torch.Tensor, x2: torch.Tensor, p: float = 2.0, compute_mode: int | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cdist.default`."""
+    return _cdist(x1, x2, p, compute_mode)
+
+
+_ceil = Kernel(
+    "torch.ops.aten.ceil.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="ceil",
+)
+
+
+def ceil(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ceil.default`."""
+    return _ceil(self)
+
+
+_ceil_ = Kernel(
+    "torch.ops.aten.ceil_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="ceil_",
+    writes=("self",),
+)
+
+
+def ceil_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ceil_.default`."""
+    return _ceil_(self)
+
+
+_ceil_out = Kernel(
+    "torch.ops.aten.ceil.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="ceil_out",
+    writes=("out",),
+)
+
+
+def ceil_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.ceil.out`."""
+    return _ceil_out(self, out=out)
+
+
+_celu = Kernel(
+    "torch.ops.aten.celu.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "alpha"),
+    name="celu",
+)
+
+
+def celu(self: torch.Tensor, alpha: complex = 1.0) -> torch.Tensor:
+    """Launch `torch.ops.aten.celu.default`."""
+    return _celu(self, alpha)
+
+
+_celu_ = Kernel(
+    "torch.ops.aten.celu_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "alpha"),
+    name="celu_",
+    writes=("self",),
+)
+
+
+def celu_(self: torch.Tensor, alpha: complex = 1.0) -> torch.Tensor:
+    """Launch `torch.ops.aten.celu_.default`."""
+    return _celu_(self, alpha)
+
+
+_celu_out = Kernel(
+    "torch.ops.aten.celu.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "alpha", "out"),
+    name="celu_out",
+    writes=("out",),
+)
+
+
+def celu_out(
+    self: torch.Tensor, alpha: complex = 1.0, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.celu.out`."""
+    return _celu_out(self, alpha, out=out)
+
+
+_chain_matmul = Kernel(
+    "torch.ops.aten.chain_matmul.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("matrices",),
+    name="chain_matmul",
+)
+
+
+def chain_matmul(matrices: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Launch `torch.ops.aten.chain_matmul.default`."""
+    return _chain_matmul(matrices)
+
+
+_chain_matmul_out = Kernel(
+    "torch.ops.aten.chain_matmul.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("matrices", "out"),
+    name="chain_matmul_out",
+    writes=("out",),
+)
+
+
+def chain_matmul_out(
+    matrices: Sequence[torch.Tensor], *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.chain_matmul.out`."""
+    return _chain_matmul_out(matrices, out=out)
+
+
+_chalf = Kernel(
+    "torch.ops.aten.chalf.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "memory_format"),
+    name="chalf",
+)
+
+
+def chalf(
+    self: torch.Tensor, *, memory_format: torch.memory_format | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.chalf.default`."""
+    return _chalf(self, memory_format=memory_format)
+
+
+_channel_shuffle = Kernel(
+    "torch.ops.aten.channel_shuffle.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "groups"),
+    name="channel_shuffle",
+)
+
+
+def channel_shuffle(self: torch.Tensor, groups: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.channel_shuffle.default`."""
+    return _channel_shuffle(self, groups)
+
+
+_channel_shuffle_out = Kernel(
+    "torch.ops.aten.channel_shuffle.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "groups", "out"),
+    name="channel_shuffle_out",
+    writes=("out",),
+)
+
+
+def channel_shuffle_out(
+    self: torch.Tensor, groups: int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.channel_shuffle.out`."""
+    return _channel_shuffle_out(self, groups, out=out)
+
+
+_cholesky = Kernel(
+    "torch.ops.aten.cholesky.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "upper"),
+    name="cholesky",
+)
+
+
+def cholesky(self: torch.Tensor, upper: bool = False) -> torch.Tensor:
+    """Launch `torch.ops.aten.cholesky.default`."""
+    return _cholesky(self, upper)
+
+
+_cholesky_inverse = Kernel(
+    "torch.ops.aten.cholesky_inverse.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "upper"),
+    name="cholesky_inverse",
+)
+
+
+def cholesky_inverse(self: torch.Tensor, upper: bool = False) -> torch.Tensor:
+    """Launch `torch.ops.aten.cholesky_inverse.default`."""
+    return _cholesky_inverse(self, upper)
+
+
+_cholesky_inverse_out = Kernel(
+    "torch.ops.aten.cholesky_inverse.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "upper", "out"),
+    name="cholesky_inverse_out",
+    writes=("out",),
+)
+
+
+def cholesky_inverse_out(
+    self: torch.Tensor, upper: bool = False, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cholesky_inverse.out`."""
+    return _cholesky_inverse_out(self, upper, out=out)
+
+
+_cholesky_out = Kernel(
+    "torch.ops.aten.cholesky.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "upper", "out"),
+    name="cholesky_out",
+    writes=("out",),
+)
+
+
+def cholesky_out(
+    self: torch.Tensor, upper: bool = False, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cholesky.out`."""
+    return _cholesky_out(self, upper, out=out)
+
+
+_cholesky_solve = Kernel(
+    "torch.ops.aten.cholesky_solve.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "input2", "upper"),
+    name="cholesky_solve",
+)
+
+
+def cholesky_solve(
+    self: torch.Tensor, input2: torch.Tensor, upper: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.cholesky_solve.default`."""
+    return _cholesky_solve(self, input2, upper)

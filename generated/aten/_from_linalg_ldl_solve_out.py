@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracebind import Kernel, TracerEventType
@@ -25,6 +26,21 @@ __all__ = [
     "linalg_lu_out",
     "linalg_lu_solve",
     "linalg_lu_solve_out",
+    "linalg_matmul",
+    "linalg_matmul_out",
+    "linalg_matrix_exp",
+    "linalg_matrix_exp_out",
+    "linalg_matrix_norm",
+    "linalg_matrix_norm_out",
+    "linalg_matrix_norm_str_ord",
+    "linalg_matrix_norm_str_ord_out",
+    "linalg_matrix_power",
+    "linalg_matrix_power_out",
+    "linalg_matrix_rank",
+    "linalg_matrix_rank_atol_rtol_float",
+    "linalg_matrix_rank_atol_rtol_float_out",
+    "linalg_matrix_rank_atol_rtol_tensor",
+    "linalg_matrix_rank_atol_rtol_tensor_out",
 ]
 
 _linalg_ldl_solve_out = Kernel(
@@ -255,3 +271,277 @@ def linalg_lu_solve_out(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten.linalg_lu_solve.out`."""
     return _linalg_lu_solve_out(LU, pivots, B, left=left, adjoint=adjoint, out=out)
+
+
+_linalg_matmul = Kernel(
+    "torch.ops.aten.linalg_matmul.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="linalg_matmul",
+)
+
+
+def linalg_matmul(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matmul.default`."""
+    return _linalg_matmul(self, other)
+
+
+_linalg_matmul_out = Kernel(
+    "torch.ops.aten.linalg_matmul.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="linalg_matmul_out",
+    writes=("out",),
+)
+
+
+def linalg_matmul_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matmul.out`."""
+    return _linalg_matmul_out(self, other, out=out)
+
+
+_linalg_matrix_exp = Kernel(
+    "torch.ops.aten.linalg_matrix_exp.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="linalg_matrix_exp",
+)
+
+
+def linalg_matrix_exp(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_exp.default`."""
+    return _linalg_matrix_exp(self)
+
+
+_linalg_matrix_exp_out = Kernel(
+    "torch.ops.aten.linalg_matrix_exp.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="linalg_matrix_exp_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_exp_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_exp.out`."""
+    return _linalg_matrix_exp_out(self, out=out)
+
+
+_linalg_matrix_norm = Kernel(
+    "torch.ops.aten.linalg_matrix_norm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "ord", "dim", "keepdim", "dtype"),
+    name="linalg_matrix_norm",
+)
+
+
+def linalg_matrix_norm(
+    self: torch.Tensor,
+    ord: complex,
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_norm.default`."""
+    return _linalg_matrix_norm(self, ord, dim, keepdim, dtype=dtype)
+
+
+_linalg_matrix_norm_out = Kernel(
+    "torch.ops.aten.linalg_matrix_norm.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "ord", "dim", "keepdim", "dtype", "out"),
+    name="linalg_matrix_norm_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_norm_out(
+    self: torch.Tensor,
+    ord: complex,
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_norm.out`."""
+    return _linalg_matrix_norm_out(self, ord, dim, keepdim, dtype=dtype, out=out)
+
+
+_linalg_matrix_norm_str_ord = Kernel(
+    "torch.ops.aten.linalg_matrix_norm.str_ord",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "ord", "dim", "keepdim", "dtype"),
+    name="linalg_matrix_norm_str_ord",
+)
+
+
+def linalg_matrix_norm_str_ord(
+    self: torch.Tensor,
+    ord: str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_norm.str_ord`."""
+    return _linalg_matrix_norm_str_ord(self, ord, dim, keepdim, dtype=dtype)
+
+
+_linalg_matrix_norm_str_ord_out = Kernel(
+    "torch.ops.aten.linalg_matrix_norm.str_ord_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "ord", "dim", "keepdim", "dtype", "out"),
+    name="linalg_matrix_norm_str_ord_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_norm_str_ord_out(
+    self: torch.Tensor,
+    ord: str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_norm.str_ord_out`."""
+    return _linalg_matrix_norm_str_ord_out(
+        self, ord, dim, keepdim, dtype=dtype, out=out
+    )
+
+
+_linalg_matrix_power = Kernel(
+    "torch.ops.aten.linalg_matrix_power.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "n"),
+    name="linalg_matrix_power",
+)
+
+
+def linalg_matrix_power(self: torch.Tensor, n: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_power.default`."""
+    return _linalg_matrix_power(self, n)
+
+
+_linalg_matrix_power_out = Kernel(
+    "torch.ops.aten.linalg_matrix_power.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "n", "out"),
+    name="linalg_matrix_power_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_power_out(
+    self: torch.Tensor, n: int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_power.out`."""
+    return _linalg_matrix_power_out(self, n, out=out)
+
+
+_linalg_matrix_rank = Kernel(
+    "torch.ops.aten.linalg_matrix_rank.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "tol", "hermitian"),
+    name="linalg_matrix_rank",
+)
+
+
+def linalg_matrix_rank(
+    self: torch.Tensor, tol: float, hermitian: bool = False
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_rank.default`."""
+    return _linalg_matrix_rank(self, tol, hermitian)
+
+
+_linalg_matrix_rank_atol_rtol_float = Kernel(
+    "torch.ops.aten.linalg_matrix_rank.atol_rtol_float",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "atol", "rtol", "hermitian"),
+    name="linalg_matrix_rank_atol_rtol_float",
+)
+
+
+def linalg_matrix_rank_atol_rtol_float(
+    self: torch.Tensor,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    hermitian: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_rank.atol_rtol_float`."""
+    return _linalg_matrix_rank_atol_rtol_float(
+        self, atol=atol, rtol=rtol, hermitian=hermitian
+    )
+
+
+_linalg_matrix_rank_atol_rtol_float_out = Kernel(
+    "torch.ops.aten.linalg_matrix_rank.atol_rtol_float_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "atol", "rtol", "hermitian", "out"),
+    name="linalg_matrix_rank_atol_rtol_float_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_rank_atol_rtol_float_out(
+    self: torch.Tensor,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    hermitian: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_rank.atol_rtol_float_out`."""
+    return _linalg_matrix_rank_atol_rtol_float_out(
+        self, atol=atol, rtol=rtol, hermitian=hermitian, out=out
+    )
+
+
+_linalg_matrix_rank_atol_rtol_tensor = Kernel(
+    "torch.ops.aten.linalg_matrix_rank.atol_rtol_tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "atol", "rtol", "hermitian"),
+    name="linalg_matrix_rank_atol_rtol_tensor",
+)
+
+
+def linalg_matrix_rank_atol_rtol_tensor(
+    input: torch.Tensor,
+    *,
+    atol: torch.Tensor | None = None,
+    rtol: torch.Tensor | None = None,
+    hermitian: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_rank.atol_rtol_tensor`."""
+    return _linalg_matrix_rank_atol_rtol_tensor(
+        input, atol=atol, rtol=rtol, hermitian=hermitian
+    )
+
+
+_linalg_matrix_rank_atol_rtol_tensor_out = Kernel(
+    "torch.ops.aten.linalg_matrix_rank.atol_rtol_tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("input", "atol", "rtol", "hermitian", "out"),
+    name="linalg_matrix_rank_atol_rtol_tensor_out",
+    writes=("out",),
+)
+
+
+def linalg_matrix_rank_atol_rtol_tensor_out(
+    input: torch.Tensor,
+    *,
+    atol: torch.Tensor | None = None,
+    rtol: torch.Tensor | None = None,
+    hermitian: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.linalg_matrix_rank.atol_rtol_tensor_out`."""
+    return _linalg_matrix_rank_atol_rtol_tensor_out(
+        input, atol=atol, rtol=rtol, hermitian=hermitian, out=out
+    )

@@ -25,6 +25,57 @@ __all__ = [
     "masked_select",
     "masked_select_backward",
     "masked_select_out",
+    "matmul",
+    "matmul_backward",
+    "matmul_backward_out",
+    "matmul_out",
+    "matrix_H",
+    "matrix_exp",
+    "matrix_exp_backward",
+    "matrix_power",
+    "matrix_power_out",
+    "max",
+    "max_dim",
+    "max_dim_max",
+    "max_other",
+    "max_out",
+    "max_pool1d",
+    "max_pool1d_with_indices",
+    "max_pool2d",
+    "max_pool2d_backward",
+    "max_pool2d_backward_out",
+    "max_pool2d_with_indices",
+    "max_pool2d_with_indices_backward",
+    "max_pool2d_with_indices_backward_grad_input",
+    "max_pool2d_with_indices_out",
+    "max_pool3d",
+    "max_pool3d_with_indices",
+    "max_pool3d_with_indices_backward",
+    "max_pool3d_with_indices_backward_grad_input",
+    "max_pool3d_with_indices_out",
+    "max_unary_out",
+    "max_unpool2d",
+    "max_unpool2d_out",
+    "max_unpool3d",
+    "max_unpool3d_out",
+    "maximum",
+    "maximum_out",
+    "mean",
+    "mean_dim",
+    "mean_dtype_out",
+    "mean_out",
+    "median",
+    "median_dim",
+    "median_dim_values",
+    "median_out",
+    "meshgrid",
+    "meshgrid_indexing",
+    "min",
+    "min_dim",
+    "min_dim_min",
+    "min_other",
+    "min_out",
+    "min_unary_out",
 ]
 
 _masked_fill_Tensor_out = Kernel(
@@ -179,3 +230,1016 @@ def masked_select_out(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten.masked_select.out`."""
     return _masked_select_out(self, mask, out=out)
+
+
+_matmul = Kernel(
+    "torch.ops.aten.matmul.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="matmul",
+)
+
+
+def matmul(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.matmul.default`."""
+    return _matmul(self, other)
+
+
+_matmul_backward = Kernel(
+    "torch.ops.aten.matmul_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad", "self", "other", "mask"),
+    name="matmul_backward",
+)
+
+
+def matmul_backward(
+    grad: torch.Tensor, self: torch.Tensor, other: torch.Tensor, mask: Sequence[bool]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.matmul_backward.default`."""
+    return _matmul_backward(grad, self, other, mask)
+
+
+_matmul_backward_out = Kernel(
+    "torch.ops.aten.matmul_backward.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad", "self", "other", "mask", "out0", "out1"),
+    name="matmul_backward_out",
+    writes=("out0", "out1"),
+)
+
+
+def matmul_backward_out(
+    grad: torch.Tensor,
+    self: torch.Tensor,
+    other: torch.Tensor,
+    mask: Sequence[bool],
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.matmul_backward.out`."""
+    return _matmul_backward_out(grad, self, other, mask, out0=out0, out1=out1)
+
+
+_matmul_out = Kernel(
+    "torch.ops.aten.matmul.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="matmul_out",
+    writes=("out",),
+)
+
+
+def matmul_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.matmul.out`."""
+    return _matmul_out(self, other, out=out)
+
+
+_matrix_H = Kernel(
+    "torch.ops.aten.matrix_H.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="matrix_H",
+)
+
+
+def matrix_H(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.matrix_H.default`."""
+    return _matrix_H(self)
+
+
+_matrix_exp = Kernel(
+    "torch.ops.aten.matrix_exp.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="matrix_exp",
+)
+
+
+def matrix_exp(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.matrix_exp.default`."""
+    return _matrix_exp(self)
+
+
+_matrix_exp_backward = Kernel(
+    "torch.ops.aten.matrix_exp_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "grad"),
+    name="matrix_exp_backward",
+)
+
+
+def matrix_exp_backward(self: torch.Tensor, grad: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.matrix_exp_backward.default`."""
+    return _matrix_exp_backward(self, grad)
+
+
+_matrix_power = Kernel(
+    "torch.ops.aten.matrix_power.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "n"),
+    name="matrix_power",
+)
+
+
+def matrix_power(self: torch.Tensor, n: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.matrix_power.default`."""
+    return _matrix_power(self, n)
+
+
+_matrix_power_out = Kernel(
+    "torch.ops.aten.matrix_power.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "n", "out"),
+    name="matrix_power_out",
+    writes=("out",),
+)
+
+
+def matrix_power_out(self: torch.Tensor, n: int, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.matrix_power.out`."""
+    return _matrix_power_out(self, n, out=out)
+
+
+_max = Kernel(
+    "torch.ops.aten.max.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="max",
+)
+
+
+def max(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.max.default`."""
+    return _max(self)
+
+
+_max_dim = Kernel(
+    "torch.ops.aten.max.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="max_dim",
+)
+
+
+def max_dim(
+    self: torch.Tensor, dim: int, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max.dim`."""
+    return _max_dim(self, dim, keepdim)
+
+
+_max_dim_max = Kernel(
+    "torch.ops.aten.max.dim_max",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "max", "max_values"),
+    name="max_dim_max",
+    writes=("max", "max_values"),
+)
+
+
+def max_dim_max(
+    self: torch.Tensor,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    max: torch.Tensor,
+    max_values: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max.dim_max`."""
+    return _max_dim_max(self, dim, keepdim, max=max, max_values=max_values)
+
+
+_max_other = Kernel(
+    "torch.ops.aten.max.other",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="max_other",
+)
+
+
+def max_other(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.max.other`."""
+    return _max_other(self, other)
+
+
+_max_out = Kernel(
+    "torch.ops.aten.max.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="max_out",
+    writes=("out",),
+)
+
+
+def max_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max.out`."""
+    return _max_out(self, other, out=out)
+
+
+_max_pool1d = Kernel(
+    "torch.ops.aten.max_pool1d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool1d",
+)
+
+
+def max_pool1d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0,),
+    dilation: Sequence[int] | int = (1,),
+    ceil_mode: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool1d.default`."""
+    return _max_pool1d(self, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+_max_pool1d_with_indices = Kernel(
+    "torch.ops.aten.max_pool1d_with_indices.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool1d_with_indices",
+)
+
+
+def max_pool1d_with_indices(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0,),
+    dilation: Sequence[int] | int = (1,),
+    ceil_mode: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max_pool1d_with_indices.default`."""
+    return _max_pool1d_with_indices(
+        self, kernel_size, stride, padding, dilation, ceil_mode
+    )
+
+
+_max_pool2d = Kernel(
+    "torch.ops.aten.max_pool2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool2d",
+)
+
+
+def max_pool2d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    ceil_mode: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool2d.default`."""
+    return _max_pool2d(self, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+_max_pool2d_backward = Kernel(
+    "torch.ops.aten.max_pool2d_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+    ),
+    name="max_pool2d_backward",
+)
+
+
+def max_pool2d_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    ceil_mode: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool2d_backward.default`."""
+    return _max_pool2d_backward(
+        grad_output, self, kernel_size, stride, padding, dilation, ceil_mode
+    )
+
+
+_max_pool2d_backward_out = Kernel(
+    "torch.ops.aten.max_pool2d_backward.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "out",
+    ),
+    name="max_pool2d_backward_out",
+    writes=("out",),
+)
+
+
+def max_pool2d_backward_out(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    ceil_mode: bool = False,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool2d_backward.out`."""
+    return _max_pool2d_backward_out(
+        grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, out=out
+    )
+
+
+_max_pool2d_with_indices = Kernel(
+    "torch.ops.aten.max_pool2d_with_indices.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool2d_with_indices",
+)
+
+
+def max_pool2d_with_indices(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    ceil_mode: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max_pool2d_with_indices.default`."""
+    return _max_pool2d_with_indices(
+        self, kernel_size, stride, padding, dilation, ceil_mode
+    )
+
+
+_max_pool2d_with_indices_backward = Kernel(
+    "torch.ops.aten.max_pool2d_with_indices_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "indices",
+    ),
+    name="max_pool2d_with_indices_backward",
+)
+
+
+def max_pool2d_with_indices_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    dilation: Sequence[int] | int,
+    ceil_mode: bool,
+    indices: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool2d_with_indices_backward.default`."""
+    return _max_pool2d_with_indices_backward(
+        grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, indices
+    )
+
+
+_max_pool2d_with_indices_backward_grad_input = Kernel(
+    "torch.ops.aten.max_pool2d_with_indices_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "indices",
+        "grad_input",
+    ),
+    name="max_pool2d_with_indices_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def max_pool2d_with_indices_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    dilation: Sequence[int] | int,
+    ceil_mode: bool,
+    indices: torch.Tensor,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool2d_with_indices_backward.grad_input`."""
+    return _max_pool2d_with_indices_backward_grad_input(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        indices,
+        grad_input=grad_input,
+    )
+
+
+_max_pool2d_with_indices_out = Kernel(
+    "torch.ops.aten.max_pool2d_with_indices.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "out",
+        "indices",
+    ),
+    name="max_pool2d_with_indices_out",
+    writes=("out", "indices"),
+)
+
+
+def max_pool2d_with_indices_out(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    ceil_mode: bool = False,
+    *,
+    out: torch.Tensor,
+    indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max_pool2d_with_indices.out`."""
+    return _max_pool2d_with_indices_out(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        out=out,
+        indices=indices,
+    )
+
+
+_max_pool3d = Kernel(
+    "torch.ops.aten.max_pool3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool3d",
+)
+
+
+def max_pool3d(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0, 0),
+    dilation: Sequence[int] | int = (1, 1, 1),
+    ceil_mode: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool3d.default`."""
+    return _max_pool3d(self, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+_max_pool3d_with_indices = Kernel(
+    "torch.ops.aten.max_pool3d_with_indices.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"),
+    name="max_pool3d_with_indices",
+)
+
+
+def max_pool3d_with_indices(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0, 0),
+    dilation: Sequence[int] | int = (1, 1, 1),
+    ceil_mode: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max_pool3d_with_indices.default`."""
+    return _max_pool3d_with_indices(
+        self, kernel_size, stride, padding, dilation, ceil_mode
+    )
+
+
+_max_pool3d_with_indices_backward = Kernel(
+    "torch.ops.aten.max_pool3d_with_indices_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "indices",
+    ),
+    name="max_pool3d_with_indices_backward",
+)
+
+
+def max_pool3d_with_indices_backward(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    dilation: Sequence[int] | int,
+    ceil_mode: bool,
+    indices: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool3d_with_indices_backward.default`."""
+    return _max_pool3d_with_indices_backward(
+        grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, indices
+    )
+
+
+_max_pool3d_with_indices_backward_grad_input = Kernel(
+    "torch.ops.aten.max_pool3d_with_indices_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "grad_output",
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "indices",
+        "grad_input",
+    ),
+    name="max_pool3d_with_indices_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def max_pool3d_with_indices_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    dilation: Sequence[int] | int,
+    ceil_mode: bool,
+    indices: torch.Tensor,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_pool3d_with_indices_backward.grad_input`."""
+    return _max_pool3d_with_indices_backward_grad_input(
+        grad_output,
+        self,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        indices,
+        grad_input=grad_input,
+    )
+
+
+_max_pool3d_with_indices_out = Kernel(
+    "torch.ops.aten.max_pool3d_with_indices.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "ceil_mode",
+        "out",
+        "indices",
+    ),
+    name="max_pool3d_with_indices_out",
+    writes=("out", "indices"),
+)
+
+
+def max_pool3d_with_indices_out(
+    self: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    stride: Sequence[int] | int = (),
+    padding: Sequence[int] | int = (0, 0, 0),
+    dilation: Sequence[int] | int = (1, 1, 1),
+    ceil_mode: bool = False,
+    *,
+    out: torch.Tensor,
+    indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.max_pool3d_with_indices.out`."""
+    return _max_pool3d_with_indices_out(
+        self,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        out=out,
+        indices=indices,
+    )
+
+
+_max_unary_out = Kernel(
+    "torch.ops.aten.max.unary_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="max_unary_out",
+    writes=("out",),
+)
+
+
+def max_unary_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.max.unary_out`."""
+    return _max_unary_out(self, out=out)
+
+
+_max_unpool2d = Kernel(
+    "torch.ops.aten.max_unpool2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "indices", "output_size"),
+    name="max_unpool2d",
+)
+
+
+def max_unpool2d(
+    self: torch.Tensor, indices: torch.Tensor, output_size: Sequence[int] | int
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_unpool2d.default`."""
+    return _max_unpool2d(self, indices, output_size)
+
+
+_max_unpool2d_out = Kernel(
+    "torch.ops.aten.max_unpool2d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "indices", "output_size", "out"),
+    name="max_unpool2d_out",
+    writes=("out",),
+)
+
+
+def max_unpool2d_out(
+    self: torch.Tensor,
+    indices: torch.Tensor,
+    output_size: Sequence[int] | int,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_unpool2d.out`."""
+    return _max_unpool2d_out(self, indices, output_size, out=out)
+
+
+_max_unpool3d = Kernel(
+    "torch.ops.aten.max_unpool3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "indices", "output_size", "stride", "padding"),
+    name="max_unpool3d",
+)
+
+
+def max_unpool3d(
+    self: torch.Tensor,
+    indices: torch.Tensor,
+    output_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_unpool3d.default`."""
+    return _max_unpool3d(self, indices, output_size, stride, padding)
+
+
+_max_unpool3d_out = Kernel(
+    "torch.ops.aten.max_unpool3d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "indices", "output_size", "stride", "padding", "out"),
+    name="max_unpool3d_out",
+    writes=("out",),
+)
+
+
+def max_unpool3d_out(
+    self: torch.Tensor,
+    indices: torch.Tensor,
+    output_size: Sequence[int] | int,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.max_unpool3d.out`."""
+    return _max_unpool3d_out(self, indices, output_size, stride, padding, out=out)
+
+
+_maximum = Kernel(
+    "torch.ops.aten.maximum.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="maximum",
+)
+
+
+def maximum(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.maximum.default`."""
+    return _maximum(self, other)
+
+
+_maximum_out = Kernel(
+    "torch.ops.aten.maximum.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="maximum_out",
+    writes=("out",),
+)
+
+
+def maximum_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.maximum.out`."""
+    return _maximum_out(self, other, out=out)
+
+
+_mean = Kernel(
+    "torch.ops.aten.mean.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype"),
+    name="mean",
+)
+
+
+def mean(self: torch.Tensor, *, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Launch `torch.ops.aten.mean.default`."""
+    return _mean(self, dtype=dtype)
+
+
+_mean_dim = Kernel(
+    "torch.ops.aten.mean.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "dtype"),
+    name="mean_dim",
+)
+
+
+def mean_dim(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.mean.dim`."""
+    return _mean_dim(self, dim, keepdim, dtype=dtype)
+
+
+_mean_dtype_out = Kernel(
+    "torch.ops.aten.mean.dtype_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype", "out"),
+    name="mean_dtype_out",
+    writes=("out",),
+)
+
+
+def mean_dtype_out(
+    self: torch.Tensor, *, dtype: torch.dtype | None = None, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.mean.dtype_out`."""
+    return _mean_dtype_out(self, dtype=dtype, out=out)
+
+
+_mean_out = Kernel(
+    "torch.ops.aten.mean.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "dtype", "out"),
+    name="mean_out",
+    writes=("out",),
+)
+
+
+def mean_out(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.mean.out`."""
+    return _mean_out(self, dim, keepdim, dtype=dtype, out=out)
+
+
+_median = Kernel(
+    "torch.ops.aten.median.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="median",
+)
+
+
+def median(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.median.default`."""
+    return _median(self)
+
+
+_median_dim = Kernel(
+    "torch.ops.aten.median.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="median_dim",
+)
+
+
+def median_dim(
+    self: torch.Tensor, dim: int, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.median.dim`."""
+    return _median_dim(self, dim, keepdim)
+
+
+_median_dim_values = Kernel(
+    "torch.ops.aten.median.dim_values",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "values", "indices"),
+    name="median_dim_values",
+    writes=("values", "indices"),
+)
+
+
+def median_dim_values(
+    self: torch.Tensor,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    values: torch.Tensor,
+    indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.median.dim_values`."""
+    return _median_dim_values(self, dim, keepdim, values=values, indices=indices)
+
+
+_median_out = Kernel(
+    "torch.ops.aten.median.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="median_out",
+    writes=("out",),
+)
+
+
+def median_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.median.out`."""
+    return _median_out(self, out=out)
+
+
+_meshgrid = Kernel(
+    "torch.ops.aten.meshgrid.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors",),
+    name="meshgrid",
+)
+
+
+def meshgrid(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.meshgrid.default`."""
+    return _meshgrid(tensors)
+
+
+_meshgrid_indexing = Kernel(
+    "torch.ops.aten.meshgrid.indexing",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "indexing"),
+    name="meshgrid_indexing",
+)
+
+
+def meshgrid_indexing(
+    tensors: Sequence[torch.Tensor], *, indexing: str
+) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.meshgrid.indexing`."""
+    return _meshgrid_indexing(tensors, indexing=indexing)
+
+
+_min = Kernel(
+    "torch.ops.aten.min.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="min",
+)
+
+
+def min(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.min.default`."""
+    return _min(self)
+
+
+_min_dim = Kernel(
+    "torch.ops.aten.min.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim"),
+    name="min_dim",
+)
+
+
+def min_dim(
+    self: torch.Tensor, dim: int, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.min.dim`."""
+    return _min_dim(self, dim, keepdim)
+
+
+_min_dim_min = Kernel(
+    "torch.ops.aten.min.dim_min",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "min", "min_indices"),
+    name="min_dim_min",
+    writes=("min", "min_indices"),
+)
+
+
+def min_dim_min(
+    self: torch.Tensor,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    min: torch.Tensor,
+    min_indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.min.dim_min`."""
+    return _min_dim_min(self, dim, keepdim, min=min, min_indices=min_indices)
+
+
+_min_other = Kernel(
+    "torch.ops.aten.min.other",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="min_other",
+)
+
+
+def min_other(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.min.other`."""
+    return _min_other(self, other)
+
+
+_min_out = Kernel(
+    "torch.ops.aten.min.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="min_out",
+    writes=("out",),
+)
+
+
+def min_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.min.out`."""
+    return _min_out(self, other, out=out)
+
+
+_min_unary_out = Kernel(
+    "torch.ops.aten.min.unary_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="min_unary_out",
+    writes=("out",),
+)
+
+
+def min_unary_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.min.unary_out`."""
+    return _min_unary_out(self, out=out)

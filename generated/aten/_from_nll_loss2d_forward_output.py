@@ -30,6 +30,20 @@ __all__ = [
     "nonzero_static_out",
     "norm_Scalar",
     "norm_ScalarOpt_dim",
+    "norm_ScalarOpt_dim_dtype",
+    "norm_ScalarOpt_dtype",
+    "norm_ScalarOpt_dtype_out",
+    "norm_Scalar_out",
+    "norm_dtype_out",
+    "norm_except_dim",
+    "norm_out",
+    "normal_",
+    "normal_Tensor_Tensor",
+    "normal_Tensor_Tensor_out",
+    "normal_Tensor_float",
+    "normal_Tensor_float_out",
+    "normal_float_Tensor",
+    "normal_float_Tensor_out",
 ]
 
 _nll_loss2d_forward_output = Kernel(
@@ -357,3 +371,251 @@ def norm_ScalarOpt_dim(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten.norm.ScalarOpt_dim`."""
     return _norm_ScalarOpt_dim(self, p, dim, keepdim)
+
+
+_norm_ScalarOpt_dim_dtype = Kernel(
+    "torch.ops.aten.norm.ScalarOpt_dim_dtype",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "dim", "keepdim", "dtype"),
+    name="norm_ScalarOpt_dim_dtype",
+)
+
+
+def norm_ScalarOpt_dim_dtype(
+    self: torch.Tensor,
+    p: complex | None,
+    dim: Sequence[int] | int,
+    keepdim: bool,
+    *,
+    dtype: torch.dtype,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.ScalarOpt_dim_dtype`."""
+    return _norm_ScalarOpt_dim_dtype(self, p, dim, keepdim, dtype=dtype)
+
+
+_norm_ScalarOpt_dtype = Kernel(
+    "torch.ops.aten.norm.ScalarOpt_dtype",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "dtype"),
+    name="norm_ScalarOpt_dtype",
+)
+
+
+def norm_ScalarOpt_dtype(
+    self: torch.Tensor, p: complex | None, *, dtype: torch.dtype
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.ScalarOpt_dtype`."""
+    return _norm_ScalarOpt_dtype(self, p, dtype=dtype)
+
+
+_norm_ScalarOpt_dtype_out = Kernel(
+    "torch.ops.aten.norm.ScalarOpt_dtype_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "dtype", "out"),
+    name="norm_ScalarOpt_dtype_out",
+    writes=("out",),
+)
+
+
+def norm_ScalarOpt_dtype_out(
+    self: torch.Tensor, p: complex | None, *, dtype: torch.dtype, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.ScalarOpt_dtype_out`."""
+    return _norm_ScalarOpt_dtype_out(self, p, dtype=dtype, out=out)
+
+
+_norm_Scalar_out = Kernel(
+    "torch.ops.aten.norm.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "out"),
+    name="norm_Scalar_out",
+    writes=("out",),
+)
+
+
+def norm_Scalar_out(
+    self: torch.Tensor, p: complex = 2, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.Scalar_out`."""
+    return _norm_Scalar_out(self, p, out=out)
+
+
+_norm_dtype_out = Kernel(
+    "torch.ops.aten.norm.dtype_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "dim", "keepdim", "dtype", "out"),
+    name="norm_dtype_out",
+    writes=("out",),
+)
+
+
+def norm_dtype_out(
+    self: torch.Tensor,
+    p: complex | None,
+    dim: Sequence[int] | int,
+    keepdim: bool,
+    *,
+    dtype: torch.dtype,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.dtype_out`."""
+    return _norm_dtype_out(self, p, dim, keepdim, dtype=dtype, out=out)
+
+
+_norm_except_dim = Kernel(
+    "torch.ops.aten.norm_except_dim.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("v", "pow", "dim"),
+    name="norm_except_dim",
+)
+
+
+def norm_except_dim(v: torch.Tensor, pow: int = 2, dim: int = 0) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm_except_dim.default`."""
+    return _norm_except_dim(v, pow, dim)
+
+
+_norm_out = Kernel(
+    "torch.ops.aten.norm.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "p", "dim", "keepdim", "out"),
+    name="norm_out",
+    writes=("out",),
+)
+
+
+def norm_out(
+    self: torch.Tensor,
+    p: complex | None,
+    dim: Sequence[int] | int,
+    keepdim: bool = False,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.norm.out`."""
+    return _norm_out(self, p, dim, keepdim, out=out)
+
+
+_normal_ = Kernel(
+    "torch.ops.aten.normal_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mean", "std", "generator"),
+    name="normal_",
+    writes=("self",),
+)
+
+
+def normal_(
+    self: torch.Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal_.default`."""
+    return _normal_(self, mean, std, generator=generator)
+
+
+_normal_Tensor_Tensor = Kernel(
+    "torch.ops.aten.normal.Tensor_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator"),
+    name="normal_Tensor_Tensor",
+)
+
+
+def normal_Tensor_Tensor(
+    mean: torch.Tensor, std: torch.Tensor, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.Tensor_Tensor`."""
+    return _normal_Tensor_Tensor(mean, std, generator=generator)
+
+
+_normal_Tensor_Tensor_out = Kernel(
+    "torch.ops.aten.normal.Tensor_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator", "out"),
+    name="normal_Tensor_Tensor_out",
+    writes=("out",),
+)
+
+
+def normal_Tensor_Tensor_out(
+    mean: torch.Tensor,
+    std: torch.Tensor,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.Tensor_Tensor_out`."""
+    return _normal_Tensor_Tensor_out(mean, std, generator=generator, out=out)
+
+
+_normal_Tensor_float = Kernel(
+    "torch.ops.aten.normal.Tensor_float",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator"),
+    name="normal_Tensor_float",
+)
+
+
+def normal_Tensor_float(
+    mean: torch.Tensor, std: float = 1.0, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.Tensor_float`."""
+    return _normal_Tensor_float(mean, std, generator=generator)
+
+
+_normal_Tensor_float_out = Kernel(
+    "torch.ops.aten.normal.Tensor_float_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator", "out"),
+    name="normal_Tensor_float_out",
+    writes=("out",),
+)
+
+
+def normal_Tensor_float_out(
+    mean: torch.Tensor,
+    std: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.Tensor_float_out`."""
+    return _normal_Tensor_float_out(mean, std, generator=generator, out=out)
+
+
+_normal_float_Tensor = Kernel(
+    "torch.ops.aten.normal.float_Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator"),
+    name="normal_float_Tensor",
+)
+
+
+def normal_float_Tensor(
+    mean: float, std: torch.Tensor, *, generator: torch.Generator | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.float_Tensor`."""
+    return _normal_float_Tensor(mean, std, generator=generator)
+
+
+_normal_float_Tensor_out = Kernel(
+    "torch.ops.aten.normal.float_Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("mean", "std", "generator", "out"),
+    name="normal_float_Tensor_out",
+    writes=("out",),
+)
+
+
+def normal_float_Tensor_out(
+    mean: float,
+    std: torch.Tensor,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.normal.float_Tensor_out`."""
+    return _normal_float_Tensor_out(mean, std, generator=generator, out=out)

@@ -75,6 +75,25 @@ __all__ = [
     "sinh_out",
     "size_int",
     "slice_Tensor",
+    "slice_backward",
+    "slice_backward_out",
+    "slice_copy_Tensor",
+    "slice_copy_Tensor_out",
+    "slice_inverse",
+    "slice_scatter",
+    "slice_scatter_out",
+    "slogdet",
+    "slogdet_out",
+    "slow_conv3d",
+    "slow_conv3d_forward",
+    "slow_conv3d_forward_output",
+    "slow_conv3d_out",
+    "slow_conv_dilated2d",
+    "slow_conv_dilated2d_out",
+    "slow_conv_dilated3d",
+    "slow_conv_dilated3d_out",
+    "slow_conv_transpose2d",
+    "slow_conv_transpose2d_out",
 ]
 
 _scatter_value_reduce = Kernel(
@@ -1083,3 +1102,443 @@ def slice_Tensor(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten.slice.Tensor`."""
     return _slice_Tensor(self, dim, start, end, step)
+
+
+_slice_backward = Kernel(
+    "torch.ops.aten.slice_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "input_sizes", "dim", "start", "end", "step"),
+    name="slice_backward",
+)
+
+
+def slice_backward(
+    grad_output: torch.Tensor,
+    input_sizes: Sequence[int],
+    dim: int,
+    start: int,
+    end: int,
+    step: int,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_backward.default`."""
+    return _slice_backward(grad_output, input_sizes, dim, start, end, step)
+
+
+_slice_backward_out = Kernel(
+    "torch.ops.aten.slice_backward.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "input_sizes", "dim", "start", "end", "step", "out"),
+    name="slice_backward_out",
+    writes=("out",),
+)
+
+
+def slice_backward_out(
+    grad_output: torch.Tensor,
+    input_sizes: Sequence[int],
+    dim: int,
+    start: int,
+    end: int,
+    step: int,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_backward.out`."""
+    return _slice_backward_out(grad_output, input_sizes, dim, start, end, step, out=out)
+
+
+_slice_copy_Tensor = Kernel(
+    "torch.ops.aten.slice_copy.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "start", "end", "step"),
+    name="slice_copy_Tensor",
+)
+
+
+def slice_copy_Tensor(
+    self: torch.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_copy.Tensor`."""
+    return _slice_copy_Tensor(self, dim, start, end, step)
+
+
+_slice_copy_Tensor_out = Kernel(
+    "torch.ops.aten.slice_copy.Tensor_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "start", "end", "step", "out"),
+    name="slice_copy_Tensor_out",
+    writes=("out",),
+)
+
+
+def slice_copy_Tensor_out(
+    self: torch.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_copy.Tensor_out`."""
+    return _slice_copy_Tensor_out(self, dim, start, end, step, out=out)
+
+
+_slice_inverse = Kernel(
+    "torch.ops.aten.slice_inverse.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "src", "dim", "start", "end", "step"),
+    name="slice_inverse",
+)
+
+
+def slice_inverse(
+    self: torch.Tensor,
+    src: torch.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_inverse.default`."""
+    return _slice_inverse(self, src, dim, start, end, step)
+
+
+_slice_scatter = Kernel(
+    "torch.ops.aten.slice_scatter.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "src", "dim", "start", "end", "step"),
+    name="slice_scatter",
+)
+
+
+def slice_scatter(
+    self: torch.Tensor,
+    src: torch.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_scatter.default`."""
+    return _slice_scatter(self, src, dim, start, end, step)
+
+
+_slice_scatter_out = Kernel(
+    "torch.ops.aten.slice_scatter.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "src", "dim", "start", "end", "step", "out"),
+    name="slice_scatter_out",
+    writes=("out",),
+)
+
+
+def slice_scatter_out(
+    self: torch.Tensor,
+    src: torch.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slice_scatter.out`."""
+    return _slice_scatter_out(self, src, dim, start, end, step, out=out)
+
+
+_slogdet = Kernel(
+    "torch.ops.aten.slogdet.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="slogdet",
+)
+
+
+def slogdet(self: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.slogdet.default`."""
+    return _slogdet(self)
+
+
+_slogdet_out = Kernel(
+    "torch.ops.aten.slogdet.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "sign", "logabsdet"),
+    name="slogdet_out",
+    writes=("sign", "logabsdet"),
+)
+
+
+def slogdet_out(
+    self: torch.Tensor, *, sign: torch.Tensor, logabsdet: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.slogdet.out`."""
+    return _slogdet_out(self, sign=sign, logabsdet=logabsdet)
+
+
+_slow_conv3d = Kernel(
+    "torch.ops.aten.slow_conv3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding"),
+    name="slow_conv3d",
+)
+
+
+def slow_conv3d(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1, 1),
+    padding: Sequence[int] | int = (0, 0, 0),
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv3d.default`."""
+    return _slow_conv3d(self, weight, kernel_size, bias, stride, padding)
+
+
+_slow_conv3d_forward = Kernel(
+    "torch.ops.aten.slow_conv3d_forward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding"),
+    name="slow_conv3d_forward",
+)
+
+
+def slow_conv3d_forward(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv3d_forward.default`."""
+    return _slow_conv3d_forward(self, weight, kernel_size, bias, stride, padding)
+
+
+_slow_conv3d_forward_output = Kernel(
+    "torch.ops.aten.slow_conv3d_forward.output",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "output"),
+    name="slow_conv3d_forward_output",
+    writes=("output",),
+)
+
+
+def slow_conv3d_forward_output(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None,
+    stride: Sequence[int] | int,
+    padding: Sequence[int] | int,
+    *,
+    output: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv3d_forward.output`."""
+    return _slow_conv3d_forward_output(
+        self, weight, kernel_size, bias, stride, padding, output=output
+    )
+
+
+_slow_conv3d_out = Kernel(
+    "torch.ops.aten.slow_conv3d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "out"),
+    name="slow_conv3d_out",
+    writes=("out",),
+)
+
+
+def slow_conv3d_out(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1, 1),
+    padding: Sequence[int] | int = (0, 0, 0),
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv3d.out`."""
+    return _slow_conv3d_out(self, weight, kernel_size, bias, stride, padding, out=out)
+
+
+_slow_conv_dilated2d = Kernel(
+    "torch.ops.aten.slow_conv_dilated2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "dilation"),
+    name="slow_conv_dilated2d",
+)
+
+
+def slow_conv_dilated2d(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_dilated2d.default`."""
+    return _slow_conv_dilated2d(
+        self, weight, kernel_size, bias, stride, padding, dilation
+    )
+
+
+_slow_conv_dilated2d_out = Kernel(
+    "torch.ops.aten.slow_conv_dilated2d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "dilation", "out"),
+    name="slow_conv_dilated2d_out",
+    writes=("out",),
+)
+
+
+def slow_conv_dilated2d_out(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1),
+    padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_dilated2d.out`."""
+    return _slow_conv_dilated2d_out(
+        self, weight, kernel_size, bias, stride, padding, dilation, out=out
+    )
+
+
+_slow_conv_dilated3d = Kernel(
+    "torch.ops.aten.slow_conv_dilated3d.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "dilation"),
+    name="slow_conv_dilated3d",
+)
+
+
+def slow_conv_dilated3d(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1, 1),
+    padding: Sequence[int] | int = (0, 0, 0),
+    dilation: Sequence[int] | int = (1, 1, 1),
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_dilated3d.default`."""
+    return _slow_conv_dilated3d(
+        self, weight, kernel_size, bias, stride, padding, dilation
+    )
+
+
+_slow_conv_dilated3d_out = Kernel(
+    "torch.ops.aten.slow_conv_dilated3d.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "weight", "kernel_size", "bias", "stride", "padding", "dilation", "out"),
+    name="slow_conv_dilated3d_out",
+    writes=("out",),
+)
+
+
+def slow_conv_dilated3d_out(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1, 1),
+    padding: Sequence[int] | int = (0, 0, 0),
+    dilation: Sequence[int] | int = (1, 1, 1),
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_dilated3d.out`."""
+    return _slow_conv_dilated3d_out(
+        self, weight, kernel_size, bias, stride, padding, dilation, out=out
+    )
+
+
+_slow_conv_transpose2d = Kernel(
+    "torch.ops.aten.slow_conv_transpose2d.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "weight",
+        "kernel_size",
+        "bias",
+        "stride",
+        "padding",
+        "output_padding",
+        "dilation",
+    ),
+    name="slow_conv_transpose2d",
+)
+
+
+def slow_conv_transpose2d(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1),
+    padding: Sequence[int] | int = (0, 0),
+    output_padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_transpose2d.default`."""
+    return _slow_conv_transpose2d(
+        self, weight, kernel_size, bias, stride, padding, output_padding, dilation
+    )
+
+
+_slow_conv_transpose2d_out = Kernel(
+    "torch.ops.aten.slow_conv_transpose2d.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "weight",
+        "kernel_size",
+        "bias",
+        "stride",
+        "padding",
+        "output_padding",
+        "dilation",
+        "out",
+    ),
+    name="slow_conv_transpose2d_out",
+    writes=("out",),
+)
+
+
+def slow_conv_transpose2d_out(
+    self: torch.Tensor,
+    weight: torch.Tensor,
+    kernel_size: Sequence[int] | int,
+    bias: torch.Tensor | None = None,
+    stride: Sequence[int] | int = (1, 1),
+    padding: Sequence[int] | int = (0, 0),
+    output_padding: Sequence[int] | int = (0, 0),
+    dilation: Sequence[int] | int = (1, 1),
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.slow_conv_transpose2d.out`."""
+    return _slow_conv_transpose2d_out(
+        self,
+        weight,
+        kernel_size,
+        bias,
+        stride,
+        padding,
+        output_padding,
+        dilation,
+        out=out,
+    )

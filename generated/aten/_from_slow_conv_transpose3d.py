@@ -21,6 +21,42 @@ __all__ = [
     "smooth_l1_loss",
     "smooth_l1_loss_backward",
     "smooth_l1_loss_backward_grad_input",
+    "smooth_l1_loss_out",
+    "soft_margin_loss",
+    "soft_margin_loss_backward",
+    "soft_margin_loss_backward_grad_input",
+    "soft_margin_loss_out",
+    "softmax_int",
+    "softmax_int_out",
+    "softplus",
+    "softplus_backward",
+    "softplus_backward_grad_input",
+    "softplus_out",
+    "softshrink",
+    "softshrink_backward",
+    "softshrink_backward_grad_input",
+    "softshrink_out",
+    "sort",
+    "sort_stable",
+    "sort_values",
+    "sort_values_stable",
+    "sparse_bsc_tensor_ccol_row_value",
+    "sparse_bsc_tensor_ccol_row_value_size",
+    "sparse_bsr_tensor_crow_col_value",
+    "sparse_bsr_tensor_crow_col_value_size",
+    "sparse_compressed_tensor_comp_plain_value",
+    "sparse_compressed_tensor_comp_plain_value_size",
+    "sparse_coo_tensor_indices",
+    "sparse_coo_tensor_indices_size",
+    "sparse_coo_tensor_size",
+    "sparse_coo_tensor_size_out",
+    "sparse_csc_tensor_ccol_row_value",
+    "sparse_csc_tensor_ccol_row_value_size",
+    "sparse_csr_tensor_crow_col_value",
+    "sparse_csr_tensor_crow_col_value_size",
+    "sparse_dim",
+    "sparse_mask",
+    "sparse_mask_out",
 ]
 
 _slow_conv_transpose3d = Kernel(
@@ -170,3 +206,885 @@ def smooth_l1_loss_backward_grad_input(
     return _smooth_l1_loss_backward_grad_input(
         grad_output, self, target, reduction, beta, grad_input=grad_input
     )
+
+
+_smooth_l1_loss_out = Kernel(
+    "torch.ops.aten.smooth_l1_loss.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "reduction", "beta", "out"),
+    name="smooth_l1_loss_out",
+    writes=("out",),
+)
+
+
+def smooth_l1_loss_out(
+    self: torch.Tensor,
+    target: torch.Tensor,
+    reduction: int = 1,
+    beta: float = 1.0,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.smooth_l1_loss.out`."""
+    return _smooth_l1_loss_out(self, target, reduction, beta, out=out)
+
+
+_soft_margin_loss = Kernel(
+    "torch.ops.aten.soft_margin_loss.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "reduction"),
+    name="soft_margin_loss",
+)
+
+
+def soft_margin_loss(
+    self: torch.Tensor, target: torch.Tensor, reduction: int = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.soft_margin_loss.default`."""
+    return _soft_margin_loss(self, target, reduction)
+
+
+_soft_margin_loss_backward = Kernel(
+    "torch.ops.aten.soft_margin_loss_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "target", "reduction"),
+    name="soft_margin_loss_backward",
+)
+
+
+def soft_margin_loss_backward(
+    grad_output: torch.Tensor, self: torch.Tensor, target: torch.Tensor, reduction: int
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.soft_margin_loss_backward.default`."""
+    return _soft_margin_loss_backward(grad_output, self, target, reduction)
+
+
+_soft_margin_loss_backward_grad_input = Kernel(
+    "torch.ops.aten.soft_margin_loss_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "target", "reduction", "grad_input"),
+    name="soft_margin_loss_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def soft_margin_loss_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    target: torch.Tensor,
+    reduction: int,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.soft_margin_loss_backward.grad_input`."""
+    return _soft_margin_loss_backward_grad_input(
+        grad_output, self, target, reduction, grad_input=grad_input
+    )
+
+
+_soft_margin_loss_out = Kernel(
+    "torch.ops.aten.soft_margin_loss.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "target", "reduction", "out"),
+    name="soft_margin_loss_out",
+    writes=("out",),
+)
+
+
+def soft_margin_loss_out(
+    self: torch.Tensor, target: torch.Tensor, reduction: int = 1, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.soft_margin_loss.out`."""
+    return _soft_margin_loss_out(self, target, reduction, out=out)
+
+
+_softmax_int = Kernel(
+    "torch.ops.aten.softmax.int",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "dtype"),
+    name="softmax_int",
+)
+
+
+def softmax_int(
+    self: torch.Tensor, dim: int, dtype: torch.dtype | None = None
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softmax.int`."""
+    return _softmax_int(self, dim, dtype)
+
+
+_softmax_int_out = Kernel(
+    "torch.ops.aten.softmax.int_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "dtype", "out"),
+    name="softmax_int_out",
+    writes=("out",),
+)
+
+
+def softmax_int_out(
+    self: torch.Tensor, dim: int, dtype: torch.dtype | None = None, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softmax.int_out`."""
+    return _softmax_int_out(self, dim, dtype, out=out)
+
+
+_softplus = Kernel(
+    "torch.ops.aten.softplus.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "beta", "threshold"),
+    name="softplus",
+)
+
+
+def softplus(
+    self: torch.Tensor, beta: complex = 1, threshold: complex = 20
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softplus.default`."""
+    return _softplus(self, beta, threshold)
+
+
+_softplus_backward = Kernel(
+    "torch.ops.aten.softplus_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "beta", "threshold"),
+    name="softplus_backward",
+)
+
+
+def softplus_backward(
+    grad_output: torch.Tensor, self: torch.Tensor, beta: complex, threshold: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softplus_backward.default`."""
+    return _softplus_backward(grad_output, self, beta, threshold)
+
+
+_softplus_backward_grad_input = Kernel(
+    "torch.ops.aten.softplus_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "beta", "threshold", "grad_input"),
+    name="softplus_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def softplus_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    beta: complex,
+    threshold: complex,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softplus_backward.grad_input`."""
+    return _softplus_backward_grad_input(
+        grad_output, self, beta, threshold, grad_input=grad_input
+    )
+
+
+_softplus_out = Kernel(
+    "torch.ops.aten.softplus.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "beta", "threshold", "out"),
+    name="softplus_out",
+    writes=("out",),
+)
+
+
+def softplus_out(
+    self: torch.Tensor, beta: complex = 1, threshold: complex = 20, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softplus.out`."""
+    return _softplus_out(self, beta, threshold, out=out)
+
+
+_softshrink = Kernel(
+    "torch.ops.aten.softshrink.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "lambd"),
+    name="softshrink",
+)
+
+
+def softshrink(self: torch.Tensor, lambd: complex = 0.5) -> torch.Tensor:
+    """Launch `torch.ops.aten.softshrink.default`."""
+    return _softshrink(self, lambd)
+
+
+_softshrink_backward = Kernel(
+    "torch.ops.aten.softshrink_backward.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "lambd"),
+    name="softshrink_backward",
+)
+
+
+def softshrink_backward(
+    grad_output: torch.Tensor, self: torch.Tensor, lambd: complex
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softshrink_backward.default`."""
+    return _softshrink_backward(grad_output, self, lambd)
+
+
+_softshrink_backward_grad_input = Kernel(
+    "torch.ops.aten.softshrink_backward.grad_input",
+    TracerEventType.DygraphKernelLaunch,
+    ("grad_output", "self", "lambd", "grad_input"),
+    name="softshrink_backward_grad_input",
+    writes=("grad_input",),
+)
+
+
+def softshrink_backward_grad_input(
+    grad_output: torch.Tensor,
+    self: torch.Tensor,
+    lambd: complex,
+    *,
+    grad_input: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softshrink_backward.grad_input`."""
+    return _softshrink_backward_grad_input(
+        grad_output, self, lambd, grad_input=grad_input
+    )
+
+
+_softshrink_out = Kernel(
+    "torch.ops.aten.softshrink.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "lambd", "out"),
+    name="softshrink_out",
+    writes=("out",),
+)
+
+
+def softshrink_out(
+    self: torch.Tensor, lambd: complex = 0.5, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.softshrink.out`."""
+    return _softshrink_out(self, lambd, out=out)
+
+
+_sort = Kernel(
+    "torch.ops.aten.sort.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "descending"),
+    name="sort",
+)
+
+
+def sort(
+    self: torch.Tensor, dim: int = -1, descending: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.sort.default`."""
+    return _sort(self, dim, descending)
+
+
+_sort_stable = Kernel(
+    "torch.ops.aten.sort.stable",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "stable", "dim", "descending"),
+    name="sort_stable",
+)
+
+
+def sort_stable(
+    self: torch.Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.sort.stable`."""
+    return _sort_stable(self, stable=stable, dim=dim, descending=descending)
+
+
+_sort_values = Kernel(
+    "torch.ops.aten.sort.values",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "descending", "values", "indices"),
+    name="sort_values",
+    writes=("values", "indices"),
+)
+
+
+def sort_values(
+    self: torch.Tensor,
+    dim: int = -1,
+    descending: bool = False,
+    *,
+    values: torch.Tensor,
+    indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.sort.values`."""
+    return _sort_values(self, dim, descending, values=values, indices=indices)
+
+
+_sort_values_stable = Kernel(
+    "torch.ops.aten.sort.values_stable",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "stable", "dim", "descending", "values", "indices"),
+    name="sort_values_stable",
+    writes=("values", "indices"),
+)
+
+
+def sort_values_stable(
+    self: torch.Tensor,
+    *,
+    stable: bool | None,
+    dim: int = -1,
+    descending: bool = False,
+    values: torch.Tensor,
+    indices: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.sort.values_stable`."""
+    return _sort_values_stable(
+        self,
+        stable=stable,
+        dim=dim,
+        descending=descending,
+        values=values,
+        indices=indices,
+    )
+
+
+_sparse_bsc_tensor_ccol_row_value = Kernel(
+    "torch.ops.aten.sparse_bsc_tensor.ccol_row_value",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "ccol_indices",
+        "row_indices",
+        "values",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_bsc_tensor_ccol_row_value",
+)
+
+
+def sparse_bsc_tensor_ccol_row_value(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_bsc_tensor.ccol_row_value`."""
+    return _sparse_bsc_tensor_ccol_row_value(
+        ccol_indices,
+        row_indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_bsc_tensor_ccol_row_value_size = Kernel(
+    "torch.ops.aten.sparse_bsc_tensor.ccol_row_value_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "ccol_indices",
+        "row_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_bsc_tensor_ccol_row_value_size",
+)
+
+
+def sparse_bsc_tensor_ccol_row_value_size(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_bsc_tensor.ccol_row_value_size`."""
+    return _sparse_bsc_tensor_ccol_row_value_size(
+        ccol_indices,
+        row_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_bsr_tensor_crow_col_value = Kernel(
+    "torch.ops.aten.sparse_bsr_tensor.crow_col_value",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "crow_indices",
+        "col_indices",
+        "values",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_bsr_tensor_crow_col_value",
+)
+
+
+def sparse_bsr_tensor_crow_col_value(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_bsr_tensor.crow_col_value`."""
+    return _sparse_bsr_tensor_crow_col_value(
+        crow_indices,
+        col_indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_bsr_tensor_crow_col_value_size = Kernel(
+    "torch.ops.aten.sparse_bsr_tensor.crow_col_value_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "crow_indices",
+        "col_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_bsr_tensor_crow_col_value_size",
+)
+
+
+def sparse_bsr_tensor_crow_col_value_size(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_bsr_tensor.crow_col_value_size`."""
+    return _sparse_bsr_tensor_crow_col_value_size(
+        crow_indices,
+        col_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_compressed_tensor_comp_plain_value = Kernel(
+    "torch.ops.aten.sparse_compressed_tensor.comp_plain_value",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "compressed_indices",
+        "plain_indices",
+        "values",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_compressed_tensor_comp_plain_value",
+)
+
+
+def sparse_compressed_tensor_comp_plain_value(
+    compressed_indices: torch.Tensor,
+    plain_indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_compressed_tensor.comp_plain_value`."""
+    return _sparse_compressed_tensor_comp_plain_value(
+        compressed_indices,
+        plain_indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_compressed_tensor_comp_plain_value_size = Kernel(
+    "torch.ops.aten.sparse_compressed_tensor.comp_plain_value_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "compressed_indices",
+        "plain_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_compressed_tensor_comp_plain_value_size",
+)
+
+
+def sparse_compressed_tensor_comp_plain_value_size(
+    compressed_indices: torch.Tensor,
+    plain_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_compressed_tensor.comp_plain_value_size`."""
+    return _sparse_compressed_tensor_comp_plain_value_size(
+        compressed_indices,
+        plain_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_coo_tensor_indices = Kernel(
+    "torch.ops.aten.sparse_coo_tensor.indices",
+    TracerEventType.DygraphKernelLaunch,
+    ("indices", "values", "dtype", "layout", "device", "pin_memory", "is_coalesced"),
+    name="sparse_coo_tensor_indices",
+)
+
+
+def sparse_coo_tensor_indices(
+    indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+    is_coalesced: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_coo_tensor.indices`."""
+    return _sparse_coo_tensor_indices(
+        indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+        is_coalesced=is_coalesced,
+    )
+
+
+_sparse_coo_tensor_indices_size = Kernel(
+    "torch.ops.aten.sparse_coo_tensor.indices_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+        "is_coalesced",
+    ),
+    name="sparse_coo_tensor_indices_size",
+)
+
+
+def sparse_coo_tensor_indices_size(
+    indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+    is_coalesced: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_coo_tensor.indices_size`."""
+    return _sparse_coo_tensor_indices_size(
+        indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+        is_coalesced=is_coalesced,
+    )
+
+
+_sparse_coo_tensor_size = Kernel(
+    "torch.ops.aten.sparse_coo_tensor.size",
+    TracerEventType.DygraphKernelLaunch,
+    ("size", "dtype", "layout", "device", "pin_memory"),
+    name="sparse_coo_tensor_size",
+)
+
+
+def sparse_coo_tensor_size(
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_coo_tensor.size`."""
+    return _sparse_coo_tensor_size(
+        size, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory
+    )
+
+
+_sparse_coo_tensor_size_out = Kernel(
+    "torch.ops.aten.sparse_coo_tensor.size_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("size", "out"),
+    name="sparse_coo_tensor_size_out",
+    writes=("out",),
+)
+
+
+def sparse_coo_tensor_size_out(
+    size: Sequence[int], *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_coo_tensor.size_out`."""
+    return _sparse_coo_tensor_size_out(size, out=out)
+
+
+_sparse_csc_tensor_ccol_row_value = Kernel(
+    "torch.ops.aten.sparse_csc_tensor.ccol_row_value",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "ccol_indices",
+        "row_indices",
+        "values",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_csc_tensor_ccol_row_value",
+)
+
+
+def sparse_csc_tensor_ccol_row_value(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_csc_tensor.ccol_row_value`."""
+    return _sparse_csc_tensor_ccol_row_value(
+        ccol_indices,
+        row_indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_csc_tensor_ccol_row_value_size = Kernel(
+    "torch.ops.aten.sparse_csc_tensor.ccol_row_value_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "ccol_indices",
+        "row_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_csc_tensor_ccol_row_value_size",
+)
+
+
+def sparse_csc_tensor_ccol_row_value_size(
+    ccol_indices: torch.Tensor,
+    row_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_csc_tensor.ccol_row_value_size`."""
+    return _sparse_csc_tensor_ccol_row_value_size(
+        ccol_indices,
+        row_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_csr_tensor_crow_col_value = Kernel(
+    "torch.ops.aten.sparse_csr_tensor.crow_col_value",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "crow_indices",
+        "col_indices",
+        "values",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_csr_tensor_crow_col_value",
+)
+
+
+def sparse_csr_tensor_crow_col_value(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_csr_tensor.crow_col_value`."""
+    return _sparse_csr_tensor_crow_col_value(
+        crow_indices,
+        col_indices,
+        values,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_csr_tensor_crow_col_value_size = Kernel(
+    "torch.ops.aten.sparse_csr_tensor.crow_col_value_size",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "crow_indices",
+        "col_indices",
+        "values",
+        "size",
+        "dtype",
+        "layout",
+        "device",
+        "pin_memory",
+    ),
+    name="sparse_csr_tensor_crow_col_value_size",
+)
+
+
+def sparse_csr_tensor_crow_col_value_size(
+    crow_indices: torch.Tensor,
+    col_indices: torch.Tensor,
+    values: torch.Tensor,
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_csr_tensor.crow_col_value_size`."""
+    return _sparse_csr_tensor_crow_col_value_size(
+        crow_indices,
+        col_indices,
+        values,
+        size,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+    )
+
+
+_sparse_dim = Kernel(
+    "torch.ops.aten.sparse_dim.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="sparse_dim",
+)
+
+
+def sparse_dim(self: torch.Tensor) -> int:
+    """Launch `torch.ops.aten.sparse_dim.default`."""
+    return _sparse_dim(self)
+
+
+_sparse_mask = Kernel(
+    "torch.ops.aten.sparse_mask.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mask"),
+    name="sparse_mask",
+)
+
+
+def sparse_mask(self: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_mask.default`."""
+    return _sparse_mask(self, mask)
+
+
+_sparse_mask_out = Kernel(
+    "torch.ops.aten.sparse_mask.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mask", "out"),
+    name="sparse_mask_out",
+    writes=("out",),
+)
+
+
+def sparse_mask_out(
+    self: torch.Tensor, mask: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sparse_mask.out`."""
+    return _sparse_mask_out(self, mask, out=out)

@@ -23,6 +23,55 @@ __all__ = [
     "sqrt_out",
     "square",
     "square_",
+    "square_out",
+    "squeeze",
+    "squeeze_",
+    "squeeze__dim",
+    "squeeze__dims",
+    "squeeze_copy",
+    "squeeze_copy_dim",
+    "squeeze_copy_dim_out",
+    "squeeze_copy_dims",
+    "squeeze_copy_dims_out",
+    "squeeze_copy_out",
+    "squeeze_dim",
+    "squeeze_dims",
+    "sspaddmm",
+    "sspaddmm_out",
+    "stack",
+    "stack_out",
+    "std",
+    "std_correction",
+    "std_correction_out",
+    "std_dim",
+    "std_mean",
+    "std_mean_correction",
+    "std_mean_correction_out",
+    "std_mean_dim",
+    "std_out",
+    "stft",
+    "stft_center",
+    "storage_offset",
+    "stride_int",
+    "sub_Scalar",
+    "sub_Scalar_out",
+    "sub_Tensor",
+    "sub__Scalar",
+    "sub__Tensor",
+    "sub_out",
+    "subtract_Scalar",
+    "subtract_Tensor",
+    "subtract__Scalar",
+    "subtract__Tensor",
+    "subtract_out",
+    "sum",
+    "sum_IntList_out",
+    "sum_dim_IntList",
+    "sum_out",
+    "sum_to_size",
+    "svd",
+    "svd_U",
+    "swapaxes",
 ]
 
 _split_with_sizes = Kernel(
@@ -141,3 +190,842 @@ _square_ = Kernel(
 def square_(self: torch.Tensor) -> torch.Tensor:
     """Launch `torch.ops.aten.square_.default`."""
     return _square_(self)
+
+
+_square_out = Kernel(
+    "torch.ops.aten.square.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="square_out",
+    writes=("out",),
+)
+
+
+def square_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.square.out`."""
+    return _square_out(self, out=out)
+
+
+_squeeze = Kernel(
+    "torch.ops.aten.squeeze.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="squeeze",
+)
+
+
+def squeeze(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze.default`."""
+    return _squeeze(self)
+
+
+_squeeze_ = Kernel(
+    "torch.ops.aten.squeeze_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="squeeze_",
+    writes=("self",),
+)
+
+
+def squeeze_(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_.default`."""
+    return _squeeze_(self)
+
+
+_squeeze__dim = Kernel(
+    "torch.ops.aten.squeeze_.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze__dim",
+    writes=("self",),
+)
+
+
+def squeeze__dim(self: torch.Tensor, dim: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_.dim`."""
+    return _squeeze__dim(self, dim)
+
+
+_squeeze__dims = Kernel(
+    "torch.ops.aten.squeeze_.dims",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze__dims",
+    writes=("self",),
+)
+
+
+def squeeze__dims(self: torch.Tensor, dim: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_.dims`."""
+    return _squeeze__dims(self, dim)
+
+
+_squeeze_copy = Kernel(
+    "torch.ops.aten.squeeze_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="squeeze_copy",
+)
+
+
+def squeeze_copy(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.default`."""
+    return _squeeze_copy(self)
+
+
+_squeeze_copy_dim = Kernel(
+    "torch.ops.aten.squeeze_copy.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze_copy_dim",
+)
+
+
+def squeeze_copy_dim(self: torch.Tensor, dim: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.dim`."""
+    return _squeeze_copy_dim(self, dim)
+
+
+_squeeze_copy_dim_out = Kernel(
+    "torch.ops.aten.squeeze_copy.dim_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "out"),
+    name="squeeze_copy_dim_out",
+    writes=("out",),
+)
+
+
+def squeeze_copy_dim_out(
+    self: torch.Tensor, dim: int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.dim_out`."""
+    return _squeeze_copy_dim_out(self, dim, out=out)
+
+
+_squeeze_copy_dims = Kernel(
+    "torch.ops.aten.squeeze_copy.dims",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze_copy_dims",
+)
+
+
+def squeeze_copy_dims(self: torch.Tensor, dim: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.dims`."""
+    return _squeeze_copy_dims(self, dim)
+
+
+_squeeze_copy_dims_out = Kernel(
+    "torch.ops.aten.squeeze_copy.dims_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "out"),
+    name="squeeze_copy_dims_out",
+    writes=("out",),
+)
+
+
+def squeeze_copy_dims_out(
+    self: torch.Tensor, dim: Sequence[int], *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.dims_out`."""
+    return _squeeze_copy_dims_out(self, dim, out=out)
+
+
+_squeeze_copy_out = Kernel(
+    "torch.ops.aten.squeeze_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="squeeze_copy_out",
+    writes=("out",),
+)
+
+
+def squeeze_copy_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze_copy.out`."""
+    return _squeeze_copy_out(self, out=out)
+
+
+_squeeze_dim = Kernel(
+    "torch.ops.aten.squeeze.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze_dim",
+)
+
+
+def squeeze_dim(self: torch.Tensor, dim: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze.dim`."""
+    return _squeeze_dim(self, dim)
+
+
+_squeeze_dims = Kernel(
+    "torch.ops.aten.squeeze.dims",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="squeeze_dims",
+)
+
+
+def squeeze_dims(self: torch.Tensor, dim: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten.squeeze.dims`."""
+    return _squeeze_dims(self, dim)
+
+
+_sspaddmm = Kernel(
+    "torch.ops.aten.sspaddmm.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha"),
+    name="sspaddmm",
+)
+
+
+def sspaddmm(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sspaddmm.default`."""
+    return _sspaddmm(self, mat1, mat2, beta=beta, alpha=alpha)
+
+
+_sspaddmm_out = Kernel(
+    "torch.ops.aten.sspaddmm.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "mat1", "mat2", "beta", "alpha", "out"),
+    name="sspaddmm_out",
+    writes=("out",),
+)
+
+
+def sspaddmm_out(
+    self: torch.Tensor,
+    mat1: torch.Tensor,
+    mat2: torch.Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sspaddmm.out`."""
+    return _sspaddmm_out(self, mat1, mat2, beta=beta, alpha=alpha, out=out)
+
+
+_stack = Kernel(
+    "torch.ops.aten.stack.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "dim"),
+    name="stack",
+)
+
+
+def stack(tensors: Sequence[torch.Tensor], dim: int = 0) -> torch.Tensor:
+    """Launch `torch.ops.aten.stack.default`."""
+    return _stack(tensors, dim)
+
+
+_stack_out = Kernel(
+    "torch.ops.aten.stack.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("tensors", "dim", "out"),
+    name="stack_out",
+    writes=("out",),
+)
+
+
+def stack_out(
+    tensors: Sequence[torch.Tensor], dim: int = 0, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.stack.out`."""
+    return _stack_out(tensors, dim, out=out)
+
+
+_std = Kernel(
+    "torch.ops.aten.std.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "unbiased"),
+    name="std",
+)
+
+
+def std(self: torch.Tensor, unbiased: bool = True) -> torch.Tensor:
+    """Launch `torch.ops.aten.std.default`."""
+    return _std(self, unbiased)
+
+
+_std_correction = Kernel(
+    "torch.ops.aten.std.correction",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "correction", "keepdim"),
+    name="std_correction",
+)
+
+
+def std_correction(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None = None,
+    *,
+    correction: complex | None = None,
+    keepdim: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.std.correction`."""
+    return _std_correction(self, dim, correction=correction, keepdim=keepdim)
+
+
+_std_correction_out = Kernel(
+    "torch.ops.aten.std.correction_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "correction", "keepdim", "out"),
+    name="std_correction_out",
+    writes=("out",),
+)
+
+
+def std_correction_out(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None = None,
+    *,
+    correction: complex | None = None,
+    keepdim: bool = False,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.std.correction_out`."""
+    return _std_correction_out(
+        self, dim, correction=correction, keepdim=keepdim, out=out
+    )
+
+
+_std_dim = Kernel(
+    "torch.ops.aten.std.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "unbiased", "keepdim"),
+    name="std_dim",
+)
+
+
+def std_dim(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.std.dim`."""
+    return _std_dim(self, dim, unbiased, keepdim)
+
+
+_std_mean = Kernel(
+    "torch.ops.aten.std_mean.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "unbiased"),
+    name="std_mean",
+)
+
+
+def std_mean(
+    self: torch.Tensor, unbiased: bool = True
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.std_mean.default`."""
+    return _std_mean(self, unbiased)
+
+
+_std_mean_correction = Kernel(
+    "torch.ops.aten.std_mean.correction",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "correction", "keepdim"),
+    name="std_mean_correction",
+)
+
+
+def std_mean_correction(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None = None,
+    *,
+    correction: complex | None = None,
+    keepdim: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.std_mean.correction`."""
+    return _std_mean_correction(self, dim, correction=correction, keepdim=keepdim)
+
+
+_std_mean_correction_out = Kernel(
+    "torch.ops.aten.std_mean.correction_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "correction", "keepdim", "out0", "out1"),
+    name="std_mean_correction_out",
+    writes=("out0", "out1"),
+)
+
+
+def std_mean_correction_out(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None = None,
+    *,
+    correction: complex | None = None,
+    keepdim: bool = False,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.std_mean.correction_out`."""
+    return _std_mean_correction_out(
+        self, dim, correction=correction, keepdim=keepdim, out0=out0, out1=out1
+    )
+
+
+_std_mean_dim = Kernel(
+    "torch.ops.aten.std_mean.dim",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "unbiased", "keepdim"),
+    name="std_mean_dim",
+)
+
+
+def std_mean_dim(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.std_mean.dim`."""
+    return _std_mean_dim(self, dim, unbiased, keepdim)
+
+
+_std_out = Kernel(
+    "torch.ops.aten.std.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "unbiased", "keepdim", "out"),
+    name="std_out",
+    writes=("out",),
+)
+
+
+def std_out(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.std.out`."""
+    return _std_out(self, dim, unbiased, keepdim, out=out)
+
+
+_stft = Kernel(
+    "torch.ops.aten.stft.default",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "n_fft",
+        "hop_length",
+        "win_length",
+        "window",
+        "normalized",
+        "onesided",
+        "return_complex",
+        "align_to_window",
+    ),
+    name="stft",
+)
+
+
+def stft(
+    self: torch.Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: torch.Tensor | None = None,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    return_complex: bool | None = None,
+    align_to_window: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.stft.default`."""
+    return _stft(
+        self,
+        n_fft,
+        hop_length,
+        win_length,
+        window,
+        normalized,
+        onesided,
+        return_complex,
+        align_to_window,
+    )
+
+
+_stft_center = Kernel(
+    "torch.ops.aten.stft.center",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "n_fft",
+        "hop_length",
+        "win_length",
+        "window",
+        "center",
+        "pad_mode",
+        "normalized",
+        "onesided",
+        "return_complex",
+        "align_to_window",
+    ),
+    name="stft_center",
+)
+
+
+def stft_center(
+    self: torch.Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: torch.Tensor | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    onesided: bool | None = None,
+    return_complex: bool | None = None,
+    align_to_window: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.stft.center`."""
+    return _stft_center(
+        self,
+        n_fft,
+        hop_length,
+        win_length,
+        window,
+        center,
+        pad_mode,
+        normalized,
+        onesided,
+        return_complex,
+        align_to_window,
+    )
+
+
+_storage_offset = Kernel(
+    "torch.ops.aten.storage_offset.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="storage_offset",
+)
+
+
+def storage_offset(self: torch.Tensor) -> int:
+    """Launch `torch.ops.aten.storage_offset.default`."""
+    return _storage_offset(self)
+
+
+_stride_int = Kernel(
+    "torch.ops.aten.stride.int",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim"),
+    name="stride_int",
+)
+
+
+def stride_int(self: torch.Tensor, dim: int) -> int:
+    """Launch `torch.ops.aten.stride.int`."""
+    return _stride_int(self, dim)
+
+
+_sub_Scalar = Kernel(
+    "torch.ops.aten.sub.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="sub_Scalar",
+)
+
+
+def sub_Scalar(self: torch.Tensor, other: complex, alpha: complex = 1) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub.Scalar`."""
+    return _sub_Scalar(self, other, alpha)
+
+
+_sub_Scalar_out = Kernel(
+    "torch.ops.aten.sub.Scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha", "out"),
+    name="sub_Scalar_out",
+    writes=("out",),
+)
+
+
+def sub_Scalar_out(
+    self: torch.Tensor, other: complex, alpha: complex = 1, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub.Scalar_out`."""
+    return _sub_Scalar_out(self, other, alpha, out=out)
+
+
+_sub_Tensor = Kernel(
+    "torch.ops.aten.sub.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="sub_Tensor",
+)
+
+
+def sub_Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub.Tensor`."""
+    return _sub_Tensor(self, other, alpha=alpha)
+
+
+_sub__Scalar = Kernel(
+    "torch.ops.aten.sub_.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="sub__Scalar",
+    writes=("self",),
+)
+
+
+def sub__Scalar(self: torch.Tensor, other: complex, alpha: complex = 1) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub_.Scalar`."""
+    return _sub__Scalar(self, other, alpha)
+
+
+_sub__Tensor = Kernel(
+    "torch.ops.aten.sub_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="sub__Tensor",
+    writes=("self",),
+)
+
+
+def sub__Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub_.Tensor`."""
+    return _sub__Tensor(self, other, alpha=alpha)
+
+
+_sub_out = Kernel(
+    "torch.ops.aten.sub.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha", "out"),
+    name="sub_out",
+    writes=("out",),
+)
+
+
+def sub_out(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sub.out`."""
+    return _sub_out(self, other, alpha=alpha, out=out)
+
+
+_subtract_Scalar = Kernel(
+    "torch.ops.aten.subtract.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="subtract_Scalar",
+)
+
+
+def subtract_Scalar(
+    self: torch.Tensor, other: complex, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.subtract.Scalar`."""
+    return _subtract_Scalar(self, other, alpha)
+
+
+_subtract_Tensor = Kernel(
+    "torch.ops.aten.subtract.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="subtract_Tensor",
+)
+
+
+def subtract_Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.subtract.Tensor`."""
+    return _subtract_Tensor(self, other, alpha=alpha)
+
+
+_subtract__Scalar = Kernel(
+    "torch.ops.aten.subtract_.Scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="subtract__Scalar",
+    writes=("self",),
+)
+
+
+def subtract__Scalar(
+    self: torch.Tensor, other: complex, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.subtract_.Scalar`."""
+    return _subtract__Scalar(self, other, alpha)
+
+
+_subtract__Tensor = Kernel(
+    "torch.ops.aten.subtract_.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha"),
+    name="subtract__Tensor",
+    writes=("self",),
+)
+
+
+def subtract__Tensor(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.subtract_.Tensor`."""
+    return _subtract__Tensor(self, other, alpha=alpha)
+
+
+_subtract_out = Kernel(
+    "torch.ops.aten.subtract.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "alpha", "out"),
+    name="subtract_out",
+    writes=("out",),
+)
+
+
+def subtract_out(
+    self: torch.Tensor, other: torch.Tensor, *, alpha: complex = 1, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.subtract.out`."""
+    return _subtract_out(self, other, alpha=alpha, out=out)
+
+
+_sum = Kernel(
+    "torch.ops.aten.sum.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype"),
+    name="sum",
+)
+
+
+def sum(self: torch.Tensor, *, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Launch `torch.ops.aten.sum.default`."""
+    return _sum(self, dtype=dtype)
+
+
+_sum_IntList_out = Kernel(
+    "torch.ops.aten.sum.IntList_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "dtype", "out"),
+    name="sum_IntList_out",
+    writes=("out",),
+)
+
+
+def sum_IntList_out(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sum.IntList_out`."""
+    return _sum_IntList_out(self, dim, keepdim, dtype=dtype, out=out)
+
+
+_sum_dim_IntList = Kernel(
+    "torch.ops.aten.sum.dim_IntList",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "keepdim", "dtype"),
+    name="sum_dim_IntList",
+)
+
+
+def sum_dim_IntList(
+    self: torch.Tensor,
+    dim: Sequence[int] | int | None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sum.dim_IntList`."""
+    return _sum_dim_IntList(self, dim, keepdim, dtype=dtype)
+
+
+_sum_out = Kernel(
+    "torch.ops.aten.sum.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype", "out"),
+    name="sum_out",
+    writes=("out",),
+)
+
+
+def sum_out(
+    self: torch.Tensor, *, dtype: torch.dtype | None = None, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.sum.out`."""
+    return _sum_out(self, dtype=dtype, out=out)
+
+
+_sum_to_size = Kernel(
+    "torch.ops.aten.sum_to_size.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "size"),
+    name="sum_to_size",
+)
+
+
+def sum_to_size(self: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """Launch `torch.ops.aten.sum_to_size.default`."""
+    return _sum_to_size(self, size)
+
+
+_svd = Kernel(
+    "torch.ops.aten.svd.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "some", "compute_uv"),
+    name="svd",
+)
+
+
+def svd(
+    self: torch.Tensor, some: bool = True, compute_uv: bool = True
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.svd.default`."""
+    return _svd(self, some, compute_uv)
+
+
+_svd_U = Kernel(
+    "torch.ops.aten.svd.U",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "some", "compute_uv", "U", "S", "V"),
+    name="svd_U",
+    writes=("U", "S", "V"),
+)
+
+
+def svd_U(
+    self: torch.Tensor,
+    some: bool = True,
+    compute_uv: bool = True,
+    *,
+    U: torch.Tensor,
+    S: torch.Tensor,
+    V: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.svd.U`."""
+    return _svd_U(self, some, compute_uv, U=U, S=S, V=V)
+
+
+_swapaxes = Kernel(
+    "torch.ops.aten.swapaxes.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "axis0", "axis1"),
+    name="swapaxes",
+)
+
+
+def swapaxes(self: torch.Tensor, axis0: int, axis1: int) -> torch.Tensor:
+    """Launch `torch.ops.aten.swapaxes.default`."""
+    return _swapaxes(self, axis0, axis1)

@@ -49,6 +49,19 @@ __all__ = [
     "unfold",
     "unfold_backward",
     "unfold_backward_out",
+    "unfold_copy",
+    "unfold_copy_out",
+    "uniform",
+    "uniform_",
+    "uniform_out",
+    "unique_consecutive",
+    "unique_consecutive_out",
+    "unique_dim",
+    "unique_dim_consecutive",
+    "unique_dim_consecutive_out",
+    "unique_dim_out",
+    "unsafe_chunk",
+    "unsafe_split_Tensor",
 ]
 
 _transpose_copy_int = Kernel(
@@ -631,3 +644,269 @@ def unfold_backward_out(
 ) -> torch.Tensor:
     """Launch `torch.ops.aten.unfold_backward.out`."""
     return _unfold_backward_out(grad_in, input_sizes, dim, size, step, out=out)
+
+
+_unfold_copy = Kernel(
+    "torch.ops.aten.unfold_copy.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dimension", "size", "step"),
+    name="unfold_copy",
+)
+
+
+def unfold_copy(
+    self: torch.Tensor, dimension: int, size: int, step: int
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.unfold_copy.default`."""
+    return _unfold_copy(self, dimension, size, step)
+
+
+_unfold_copy_out = Kernel(
+    "torch.ops.aten.unfold_copy.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dimension", "size", "step", "out"),
+    name="unfold_copy_out",
+    writes=("out",),
+)
+
+
+def unfold_copy_out(
+    self: torch.Tensor, dimension: int, size: int, step: int, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.unfold_copy.out`."""
+    return _unfold_copy_out(self, dimension, size, step, out=out)
+
+
+_uniform = Kernel(
+    "torch.ops.aten.uniform.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "from", "to", "generator"),
+    name="uniform",
+)
+
+
+def uniform(
+    self: torch.Tensor,
+    from_: float = 0.0,
+    to: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.uniform.default`."""
+    return _uniform(self, from_, to, generator=generator)
+
+
+_uniform_ = Kernel(
+    "torch.ops.aten.uniform_.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "from", "to", "generator"),
+    name="uniform_",
+    writes=("self",),
+)
+
+
+def uniform_(
+    self: torch.Tensor,
+    from_: float = 0.0,
+    to: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.uniform_.default`."""
+    return _uniform_(self, from_, to, generator=generator)
+
+
+_uniform_out = Kernel(
+    "torch.ops.aten.uniform.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "from", "to", "generator", "out"),
+    name="uniform_out",
+    writes=("out",),
+)
+
+
+def uniform_out(
+    self: torch.Tensor,
+    from_: float = 0.0,
+    to: float = 1.0,
+    *,
+    generator: torch.Generator | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.uniform.out`."""
+    return _uniform_out(self, from_, to, generator=generator, out=out)
+
+
+_unique_consecutive = Kernel(
+    "torch.ops.aten.unique_consecutive.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "return_inverse", "return_counts", "dim"),
+    name="unique_consecutive",
+)
+
+
+def unique_consecutive(
+    self: torch.Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_consecutive.default`."""
+    return _unique_consecutive(self, return_inverse, return_counts, dim)
+
+
+_unique_consecutive_out = Kernel(
+    "torch.ops.aten.unique_consecutive.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "return_inverse", "return_counts", "dim", "out0", "out1", "out2"),
+    name="unique_consecutive_out",
+    writes=("out0", "out1", "out2"),
+)
+
+
+def unique_consecutive_out(
+    self: torch.Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_consecutive.out`."""
+    return _unique_consecutive_out(
+        self, return_inverse, return_counts, dim, out0=out0, out1=out1, out2=out2
+    )
+
+
+_unique_dim = Kernel(
+    "torch.ops.aten.unique_dim.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "sorted", "return_inverse", "return_counts"),
+    name="unique_dim",
+)
+
+
+def unique_dim(
+    self: torch.Tensor,
+    dim: int,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_dim.default`."""
+    return _unique_dim(self, dim, sorted, return_inverse, return_counts)
+
+
+_unique_dim_consecutive = Kernel(
+    "torch.ops.aten.unique_dim_consecutive.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "return_inverse", "return_counts"),
+    name="unique_dim_consecutive",
+)
+
+
+def unique_dim_consecutive(
+    self: torch.Tensor,
+    dim: int,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_dim_consecutive.default`."""
+    return _unique_dim_consecutive(self, dim, return_inverse, return_counts)
+
+
+_unique_dim_consecutive_out = Kernel(
+    "torch.ops.aten.unique_dim_consecutive.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dim", "return_inverse", "return_counts", "out0", "out1", "out2"),
+    name="unique_dim_consecutive_out",
+    writes=("out0", "out1", "out2"),
+)
+
+
+def unique_dim_consecutive_out(
+    self: torch.Tensor,
+    dim: int,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_dim_consecutive.out`."""
+    return _unique_dim_consecutive_out(
+        self, dim, return_inverse, return_counts, out0=out0, out1=out1, out2=out2
+    )
+
+
+_unique_dim_out = Kernel(
+    "torch.ops.aten.unique_dim.out",
+    TracerEventType.DygraphKernelLaunch,
+    (
+        "self",
+        "dim",
+        "sorted",
+        "return_inverse",
+        "return_counts",
+        "out0",
+        "out1",
+        "out2",
+    ),
+    name="unique_dim_out",
+    writes=("out0", "out1", "out2"),
+)
+
+
+def unique_dim_out(
+    self: torch.Tensor,
+    dim: int,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    *,
+    out0: torch.Tensor,
+    out1: torch.Tensor,
+    out2: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Launch `torch.ops.aten.unique_dim.out`."""
+    return _unique_dim_out(
+        self,
+        dim,
+        sorted,
+        return_inverse,
+        return_counts,
+        out0=out0,
+        out1=out1,
+        out2=out2,
+    )
+
+
+_unsafe_chunk = Kernel(
+    "torch.ops.aten.unsafe_chunk.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "chunks", "dim"),
+    name="unsafe_chunk",
+)
+
+
+def unsafe_chunk(self: torch.Tensor, chunks: int, dim: int = 0) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.unsafe_chunk.default`."""
+    return _unsafe_chunk(self, chunks, dim)
+
+
+_unsafe_split_Tensor = Kernel(
+    "torch.ops.aten.unsafe_split.Tensor",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "split_size", "dim"),
+    name="unsafe_split_Tensor",
+)
+
+
+def unsafe_split_Tensor(
+    self: torch.Tensor, split_size: int, dim: int = 0
+) -> list[torch.Tensor]:
+    """Launch `torch.ops.aten.unsafe_split.Tensor`."""
+    return _unsafe_split_Tensor(self, split_size, dim)

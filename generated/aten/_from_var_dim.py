@@ -56,6 +56,11 @@ __all__ = [
     "xlogy__Tensor",
     "zero",
     "zero_",
+    "zero_out",
+    "zeros",
+    "zeros_like",
+    "zeros_like_out",
+    "zeros_out",
 ]
 
 _var_dim = Kernel(
@@ -665,3 +670,100 @@ _zero_ = Kernel(
 def zero_(self: torch.Tensor) -> torch.Tensor:
     """Launch `torch.ops.aten.zero_.default`."""
     return _zero_(self)
+
+
+_zero_out = Kernel(
+    "torch.ops.aten.zero.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="zero_out",
+    writes=("out",),
+)
+
+
+def zero_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.zero.out`."""
+    return _zero_out(self, out=out)
+
+
+_zeros = Kernel(
+    "torch.ops.aten.zeros.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("size", "dtype", "layout", "device", "pin_memory"),
+    name="zeros",
+)
+
+
+def zeros(
+    size: Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.zeros.default`."""
+    return _zeros(
+        size, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory
+    )
+
+
+_zeros_like = Kernel(
+    "torch.ops.aten.zeros_like.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "dtype", "layout", "device", "pin_memory", "memory_format"),
+    name="zeros_like",
+)
+
+
+def zeros_like(
+    self: torch.Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    layout: torch.layout | None = None,
+    device: torch.device | str | None = None,
+    pin_memory: bool | None = None,
+    memory_format: torch.memory_format | None = None,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.zeros_like.default`."""
+    return _zeros_like(
+        self,
+        dtype=dtype,
+        layout=layout,
+        device=device,
+        pin_memory=pin_memory,
+        memory_format=memory_format,
+    )
+
+
+_zeros_like_out = Kernel(
+    "torch.ops.aten.zeros_like.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "memory_format", "out"),
+    name="zeros_like_out",
+    writes=("out",),
+)
+
+
+def zeros_like_out(
+    self: torch.Tensor,
+    *,
+    memory_format: torch.memory_format | None = None,
+    out: torch.Tensor,
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.zeros_like.out`."""
+    return _zeros_like_out(self, memory_format=memory_format, out=out)
+
+
+_zeros_out = Kernel(
+    "torch.ops.aten.zeros.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("size", "out"),
+    name="zeros_out",
+    writes=("out",),
+)
+
+
+def zeros_out(size: Sequence[int], *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.zeros.out`."""
+    return _zeros_out(size, out=out)

@@ -31,7 +31,9 @@ def stand_in(package: str, library: str) -> None:
         module = import_module(library)
         if name == "__all__":
             public = (key for key in vars(module) if not key.startswith("_"))
-            return sorted(offered().union(getattr(module, "__all__", public)))
+            # A library may keep a name out, so that it does not hide a builtin.
+            added = offered().difference(dir(module))
+            return sorted(added.union(getattr(module, "__all__", public)))
         value = getattr(module, name)
         # Any other value may be a variable, which the library assigns again.
         if isinstance(value, type | ModuleType):

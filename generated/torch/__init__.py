@@ -11,7 +11,7 @@ from . import linalg as linalg
 from . import nn as nn
 
 from ._first import *
-from ._from_angle import *
+from ._from_hann_window import *
 from ._from_q_scale import *
 
 if TYPE_CHECKING:

@@ -36,6 +36,259 @@ if TYPE_CHECKING:
     from torch import amax as amax
     from torch import amin as amin
     from torch import aminmax as aminmax
+    from torch import angle as angle
+    from torch import any as any
+    from torch import arange as arange
+    from torch import arccos as arccos
+    from torch import arccos_ as arccos_
+    from torch import arccosh as arccosh
+    from torch import arccosh_ as arccosh_
+    from torch import arcsin as arcsin
+    from torch import arcsin_ as arcsin_
+    from torch import arcsinh as arcsinh
+    from torch import arcsinh_ as arcsinh_
+    from torch import arctan as arctan
+    from torch import arctan2 as arctan2
+    from torch import arctan_ as arctan_
+    from torch import arctanh as arctanh
+    from torch import arctanh_ as arctanh_
+    from torch import argmax as argmax
+    from torch import argmin as argmin
+    from torch import argsort as argsort
+    from torch import argwhere as argwhere
+    from torch import as_strided as as_strided
+    from torch import as_strided_ as as_strided_
+    from torch import as_strided_copy as as_strided_copy
+    from torch import as_strided_scatter as as_strided_scatter
+    from torch import as_tensor as as_tensor
+    from torch import asarray as asarray
+    from torch import asin as asin
+    from torch import asin_ as asin_
+    from torch import asinh as asinh
+    from torch import asinh_ as asinh_
+    from torch import atan as atan
+    from torch import atan2 as atan2
+    from torch import atan_ as atan_
+    from torch import atanh as atanh
+    from torch import atanh_ as atanh_
+    from torch import atleast_1d as atleast_1d
+    from torch import atleast_2d as atleast_2d
+    from torch import atleast_3d as atleast_3d
+    from torch import avg_pool1d as avg_pool1d
+    from torch import baddbmm as baddbmm
+    from torch import bartlett_window as bartlett_window
+    from torch import batch_norm as batch_norm
+    from torch import batch_norm_backward_elemt as batch_norm_backward_elemt
+    from torch import batch_norm_backward_reduce as batch_norm_backward_reduce
+    from torch import batch_norm_elemt as batch_norm_elemt
+    from torch import batch_norm_gather_stats as batch_norm_gather_stats
+    from torch import (
+        batch_norm_gather_stats_with_counts as batch_norm_gather_stats_with_counts,
+    )
+    from torch import batch_norm_stats as batch_norm_stats
+    from torch import batch_norm_update_stats as batch_norm_update_stats
+    from torch import bernoulli as bernoulli
+    from torch import bilinear as bilinear
+    from torch import (
+        binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
+    )
+    from torch import bincount as bincount
+    from torch import binomial as binomial
+    from torch import bitwise_and as bitwise_and
+    from torch import bitwise_left_shift as bitwise_left_shift
+    from torch import bitwise_not as bitwise_not
+    from torch import bitwise_or as bitwise_or
+    from torch import bitwise_right_shift as bitwise_right_shift
+    from torch import bitwise_xor as bitwise_xor
+    from torch import blackman_window as blackman_window
+    from torch import block_diag as block_diag
+    from torch import bmm as bmm
+    from torch import broadcast_shapes as broadcast_shapes
+    from torch import broadcast_tensors as broadcast_tensors
+    from torch import broadcast_to as broadcast_to
+    from torch import bucketize as bucketize
+    from torch import can_cast as can_cast
+    from torch import cartesian_prod as cartesian_prod
+    from torch import cat as cat
+    from torch import ccol_indices_copy as ccol_indices_copy
+    from torch import cdist as cdist
+    from torch import ceil as ceil
+    from torch import ceil_ as ceil_
+    from torch import celu as celu
+    from torch import celu_ as celu_
+    from torch import chain_matmul as chain_matmul
+    from torch import channel_shuffle as channel_shuffle
+    from torch import cholesky as cholesky
+    from torch import cholesky_inverse as cholesky_inverse
+    from torch import cholesky_solve as cholesky_solve
+    from torch import choose_qparams_optimized as choose_qparams_optimized
+    from torch import chunk as chunk
+    from torch import clamp as clamp
+    from torch import clamp_ as clamp_
+    from torch import clamp_max as clamp_max
+    from torch import clamp_max_ as clamp_max_
+    from torch import clamp_min as clamp_min
+    from torch import clamp_min_ as clamp_min_
+    from torch import clip as clip
+    from torch import clip_ as clip_
+    from torch import clone as clone
+    from torch import col_indices_copy as col_indices_copy
+    from torch import column_stack as column_stack
+    from torch import combinations as combinations
+    from torch import complex as complex
+    from torch import concat as concat
+    from torch import concatenate as concatenate
+    from torch import cond as cond
+    from torch import conj as conj
+    from torch import conj_physical as conj_physical
+    from torch import conj_physical_ as conj_physical_
+    from torch import constant_pad_nd as constant_pad_nd
+    from torch import conv1d as conv1d
+    from torch import conv2d as conv2d
+    from torch import conv3d as conv3d
+    from torch import conv_tbc as conv_tbc
+    from torch import conv_transpose1d as conv_transpose1d
+    from torch import conv_transpose2d as conv_transpose2d
+    from torch import conv_transpose3d as conv_transpose3d
+    from torch import convolution as convolution
+    from torch import copysign as copysign
+    from torch import corrcoef as corrcoef
+    from torch import cos as cos
+    from torch import cos_ as cos_
+    from torch import cosh as cosh
+    from torch import cosh_ as cosh_
+    from torch import cosine_embedding_loss as cosine_embedding_loss
+    from torch import cosine_similarity as cosine_similarity
+    from torch import count_nonzero as count_nonzero
+    from torch import cov as cov
+    from torch import cross as cross
+    from torch import crow_indices_copy as crow_indices_copy
+    from torch import ctc_loss as ctc_loss
+    from torch import cudnn_affine_grid_generator as cudnn_affine_grid_generator
+    from torch import cudnn_batch_norm as cudnn_batch_norm
+    from torch import cudnn_convolution as cudnn_convolution
+    from torch import cudnn_convolution_add_relu as cudnn_convolution_add_relu
+    from torch import cudnn_convolution_relu as cudnn_convolution_relu
+    from torch import cudnn_convolution_transpose as cudnn_convolution_transpose
+    from torch import cudnn_grid_sampler as cudnn_grid_sampler
+    from torch import cudnn_is_acceptable as cudnn_is_acceptable
+    from torch import cummax as cummax
+    from torch import cummin as cummin
+    from torch import cumprod as cumprod
+    from torch import cumsum as cumsum
+    from torch import cumulative_trapezoid as cumulative_trapezoid
+    from torch import deg2rad as deg2rad
+    from torch import deg2rad_ as deg2rad_
+    from torch import dequantize as dequantize
+    from torch import det as det
+    from torch import detach as detach
+    from torch import detach_ as detach_
+    from torch import detach_copy as detach_copy
+    from torch import diag as diag
+    from torch import diag_embed as diag_embed
+    from torch import diagflat as diagflat
+    from torch import diagonal as diagonal
+    from torch import diagonal_copy as diagonal_copy
+    from torch import diagonal_scatter as diagonal_scatter
+    from torch import diff as diff
+    from torch import digamma as digamma
+    from torch import dist as dist
+    from torch import div as div
+    from torch import divide as divide
+    from torch import dot as dot
+    from torch import dropout as dropout
+    from torch import dropout_ as dropout_
+    from torch import dsmm as dsmm
+    from torch import dsplit as dsplit
+    from torch import dstack as dstack
+    from torch import eig as eig
+    from torch import einsum as einsum
+    from torch import embedding as embedding
+    from torch import embedding_bag as embedding_bag
+    from torch import embedding_renorm_ as embedding_renorm_
+    from torch import empty as empty
+    from torch import empty_like as empty_like
+    from torch import empty_permuted as empty_permuted
+    from torch import empty_quantized as empty_quantized
+    from torch import empty_strided as empty_strided
+    from torch import eq as eq
+    from torch import equal as equal
+    from torch import erf as erf
+    from torch import erf_ as erf_
+    from torch import erfc as erfc
+    from torch import erfc_ as erfc_
+    from torch import erfinv as erfinv
+    from torch import exp as exp
+    from torch import exp2 as exp2
+    from torch import exp2_ as exp2_
+    from torch import exp_ as exp_
+    from torch import expand_copy as expand_copy
+    from torch import expm1 as expm1
+    from torch import expm1_ as expm1_
+    from torch import eye as eye
+    from torch import (
+        fake_quantize_per_channel_affine as fake_quantize_per_channel_affine,
+    )
+    from torch import fake_quantize_per_tensor_affine as fake_quantize_per_tensor_affine
+    from torch import fbgemm_linear_fp16_weight as fbgemm_linear_fp16_weight
+    from torch import (
+        fbgemm_linear_fp16_weight_fp32_activation as fbgemm_linear_fp16_weight_fp32_activation,
+    )
+    from torch import fbgemm_linear_int8_weight as fbgemm_linear_int8_weight
+    from torch import (
+        fbgemm_linear_int8_weight_fp32_activation as fbgemm_linear_int8_weight_fp32_activation,
+    )
+    from torch import fbgemm_linear_quantize_weight as fbgemm_linear_quantize_weight
+    from torch import fbgemm_pack_gemm_matrix_fp16 as fbgemm_pack_gemm_matrix_fp16
+    from torch import fbgemm_pack_quantized_matrix as fbgemm_pack_quantized_matrix
+    from torch import feature_alpha_dropout as feature_alpha_dropout
+    from torch import feature_alpha_dropout_ as feature_alpha_dropout_
+    from torch import feature_dropout as feature_dropout
+    from torch import feature_dropout_ as feature_dropout_
+    from torch import fill as fill
+    from torch import fill_ as fill_
+    from torch import fix as fix
+    from torch import fix_ as fix_
+    from torch import flatten as flatten
+    from torch import flip as flip
+    from torch import fliplr as fliplr
+    from torch import flipud as flipud
+    from torch import float_power as float_power
+    from torch import floor as floor
+    from torch import floor_ as floor_
+    from torch import floor_divide as floor_divide
+    from torch import fmax as fmax
+    from torch import fmin as fmin
+    from torch import fmod as fmod
+    from torch import fork as fork
+    from torch import frac as frac
+    from torch import frac_ as frac_
+    from torch import frexp as frexp
+    from torch import frobenius_norm as frobenius_norm
+    from torch import from_dlpack as from_dlpack
+    from torch import from_file as from_file
+    from torch import from_numpy as from_numpy
+    from torch import frombuffer as frombuffer
+    from torch import full as full
+    from torch import full_like as full_like
+    from torch import fused_moving_avg_obs_fake_quant as fused_moving_avg_obs_fake_quant
+    from torch import gather as gather
+    from torch import gcd as gcd
+    from torch import gcd_ as gcd_
+    from torch import ge as ge
+    from torch import geqrf as geqrf
+    from torch import ger as ger
+    from torch import gradient as gradient
+    from torch import greater as greater
+    from torch import greater_equal as greater_equal
+    from torch import grid_sampler as grid_sampler
+    from torch import grid_sampler_2d as grid_sampler_2d
+    from torch import grid_sampler_3d as grid_sampler_3d
+    from torch import group_norm as group_norm
+    from torch import gru as gru
+    from torch import gru_cell as gru_cell
+    from torch import gt as gt
+    from torch import hamming_window as hamming_window
 else:
     # abs(input, *, out=None)
     abs = Kernel("torch.abs", TracerEventType.DygraphKernelLaunch)
@@ -124,6 +377,661 @@ else:
     amin = Kernel("torch.amin", TracerEventType.DygraphKernelLaunch)
     # aminmax(input, *, dim=None, keepdim=False, out=None)
     aminmax = Kernel("torch.aminmax", TracerEventType.DygraphKernelLaunch)
+    # angle(input, *, out=None)
+    angle = Kernel("torch.angle", TracerEventType.DygraphKernelLaunch)
+    # any(input, *, out=None)
+    # any(input, dim=None, keepdim=False, *, out=None)
+    # any(input, dim, keepdim=False, *, out=None)
+    any = Kernel("torch.any", TracerEventType.DygraphKernelLaunch)
+    # arange(start, end, step, *, out=None, dtype=None, device=None, requires_grad=False, pin_memory=False)
+    # arange(start, end, *, out=None, dtype=None, device=None, requires_grad=False, pin_memory=False)
+    # arange(end, *, out=None, dtype=None, device=None, requires_grad=False, pin_memory=False)
+    # arange(end, *, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # arange(start, end, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # arange(start, end, step=1, *, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    arange = Kernel("torch.arange", TracerEventType.DygraphKernelLaunch)
+    # arccos(input, *, out=None)
+    arccos = Kernel("torch.arccos", TracerEventType.DygraphKernelLaunch)
+    # arccos_(input)
+    arccos_ = Kernel("torch.arccos_", TracerEventType.DygraphKernelLaunch)
+    # arccosh(input, *, out=None)
+    arccosh = Kernel("torch.arccosh", TracerEventType.DygraphKernelLaunch)
+    # arccosh_(input)
+    arccosh_ = Kernel("torch.arccosh_", TracerEventType.DygraphKernelLaunch)
+    # arcsin(input, *, out=None)
+    arcsin = Kernel("torch.arcsin", TracerEventType.DygraphKernelLaunch)
+    # arcsin_(input)
+    arcsin_ = Kernel("torch.arcsin_", TracerEventType.DygraphKernelLaunch)
+    # arcsinh(input, *, out=None)
+    arcsinh = Kernel("torch.arcsinh", TracerEventType.DygraphKernelLaunch)
+    # arcsinh_(input)
+    arcsinh_ = Kernel("torch.arcsinh_", TracerEventType.DygraphKernelLaunch)
+    # arctan(input, *, out=None)
+    arctan = Kernel("torch.arctan", TracerEventType.DygraphKernelLaunch)
+    # arctan2(input, other, *, out=None)
+    arctan2 = Kernel("torch.arctan2", TracerEventType.DygraphKernelLaunch)
+    # arctan_(input)
+    arctan_ = Kernel("torch.arctan_", TracerEventType.DygraphKernelLaunch)
+    # arctanh(input, *, out=None)
+    arctanh = Kernel("torch.arctanh", TracerEventType.DygraphKernelLaunch)
+    # arctanh_(input)
+    arctanh_ = Kernel("torch.arctanh_", TracerEventType.DygraphKernelLaunch)
+    # argmax(input, dim=None, keepdim=False, *, out=None)
+    argmax = Kernel("torch.argmax", TracerEventType.DygraphKernelLaunch)
+    # argmin(input, dim=None, keepdim=False, *, out=None)
+    argmin = Kernel("torch.argmin", TracerEventType.DygraphKernelLaunch)
+    # argsort(input, *, stable, dim=-1, descending=False, out=None)
+    # argsort(input, dim=-1, descending=False)
+    argsort = Kernel("torch.argsort", TracerEventType.DygraphKernelLaunch)
+    # argwhere(input)
+    argwhere = Kernel("torch.argwhere", TracerEventType.DygraphKernelLaunch)
+    # as_strided(input, size, stride, storage_offset=None)
+    as_strided = Kernel("torch.as_strided", TracerEventType.DygraphKernelLaunch)
+    # as_strided_(input, size, stride, storage_offset=None)
+    as_strided_ = Kernel("torch.as_strided_", TracerEventType.DygraphKernelLaunch)
+    # as_strided_copy(input, size, stride, storage_offset=None, *, out=None)
+    as_strided_copy = Kernel(
+        "torch.as_strided_copy", TracerEventType.DygraphKernelLaunch
+    )
+    # as_strided_scatter(input, src, size, stride, storage_offset=None)
+    as_strided_scatter = Kernel(
+        "torch.as_strided_scatter", TracerEventType.DygraphKernelLaunch
+    )
+    # as_tensor(data, dtype=None, device=None)
+    as_tensor = Kernel("torch.as_tensor", TracerEventType.DygraphKernelLaunch)
+    # asarray(obj, *, dtype=None, device=None, copy=None, requires_grad=None)
+    asarray = Kernel("torch.asarray", TracerEventType.DygraphKernelLaunch)
+    # asin(input, *, out=None)
+    asin = Kernel("torch.asin", TracerEventType.DygraphKernelLaunch)
+    # asin_(input)
+    asin_ = Kernel("torch.asin_", TracerEventType.DygraphKernelLaunch)
+    # asinh(input, *, out=None)
+    asinh = Kernel("torch.asinh", TracerEventType.DygraphKernelLaunch)
+    # asinh_(input)
+    asinh_ = Kernel("torch.asinh_", TracerEventType.DygraphKernelLaunch)
+    # atan(input, *, out=None)
+    atan = Kernel("torch.atan", TracerEventType.DygraphKernelLaunch)
+    # atan2(input, other, *, out=None)
+    atan2 = Kernel("torch.atan2", TracerEventType.DygraphKernelLaunch)
+    # atan_(input)
+    atan_ = Kernel("torch.atan_", TracerEventType.DygraphKernelLaunch)
+    # atanh(input, *, out=None)
+    atanh = Kernel("torch.atanh", TracerEventType.DygraphKernelLaunch)
+    # atanh_(input)
+    atanh_ = Kernel("torch.atanh_", TracerEventType.DygraphKernelLaunch)
+    # atleast_1d(*tensors)
+    atleast_1d = Kernel("torch.atleast_1d", TracerEventType.DygraphKernelLaunch)
+    # atleast_2d(*tensors)
+    atleast_2d = Kernel("torch.atleast_2d", TracerEventType.DygraphKernelLaunch)
+    # atleast_3d(*tensors)
+    atleast_3d = Kernel("torch.atleast_3d", TracerEventType.DygraphKernelLaunch)
+    # avg_pool1d(input, kernel_size, stride=(), padding=0, ceil_mode=False, count_include_pad=True)
+    avg_pool1d = Kernel("torch.avg_pool1d", TracerEventType.DygraphKernelLaunch)
+    # baddbmm(beta, self, alpha, batch1, batch2)
+    # baddbmm(beta, self, alpha, batch1, batch2, *, out)
+    # baddbmm(input, batch1, batch2, *, beta=1, alpha=1, out=None)
+    # baddbmm(input, batch1, batch2, out_dtype, *, beta=1, alpha=1, out=None)
+    # baddbmm(beta, self, batch1, batch2)
+    # baddbmm(beta, self, batch1, batch2, *, out)
+    baddbmm = Kernel("torch.baddbmm", TracerEventType.DygraphKernelLaunch)
+    # bartlett_window(window_length, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # bartlett_window(window_length, periodic, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    bartlett_window = Kernel(
+        "torch.bartlett_window", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled)
+    batch_norm = Kernel("torch.batch_norm", TracerEventType.DygraphKernelLaunch)
+    # batch_norm_backward_elemt(grad_out, input, mean, invstd, weight, sum_dy, sum_dy_xmu, count)
+    batch_norm_backward_elemt = Kernel(
+        "torch.batch_norm_backward_elemt", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_backward_reduce(grad_out, input, mean, invstd, weight, input_g, weight_g, bias_g)
+    batch_norm_backward_reduce = Kernel(
+        "torch.batch_norm_backward_reduce", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_elemt(input, weight, bias, mean, invstd, eps, *, out=None)
+    batch_norm_elemt = Kernel(
+        "torch.batch_norm_elemt", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_gather_stats(input, mean, invstd, running_mean, running_var, momentum, eps, count)
+    batch_norm_gather_stats = Kernel(
+        "torch.batch_norm_gather_stats", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_gather_stats_with_counts(input, mean, invstd, running_mean, running_var, momentum, eps, counts)
+    batch_norm_gather_stats_with_counts = Kernel(
+        "torch.batch_norm_gather_stats_with_counts", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_stats(input, eps)
+    batch_norm_stats = Kernel(
+        "torch.batch_norm_stats", TracerEventType.DygraphKernelLaunch
+    )
+    # batch_norm_update_stats(input, running_mean, running_var, momentum)
+    batch_norm_update_stats = Kernel(
+        "torch.batch_norm_update_stats", TracerEventType.DygraphKernelLaunch
+    )
+    # bernoulli(input, *, generator=None, out=None)
+    # bernoulli(input, p, *, generator=None)
+    bernoulli = Kernel("torch.bernoulli", TracerEventType.DygraphKernelLaunch)
+    # bilinear(input1, input2, weight, bias=None)
+    bilinear = Kernel("torch.bilinear", TracerEventType.DygraphKernelLaunch)
+    # binary_cross_entropy_with_logits(input, target, weight=None, pos_weight=None, reduction=1)
+    binary_cross_entropy_with_logits = Kernel(
+        "torch.binary_cross_entropy_with_logits", TracerEventType.DygraphKernelLaunch
+    )
+    # bincount(input, weights=None, minlength=0)
+    bincount = Kernel("torch.bincount", TracerEventType.DygraphKernelLaunch)
+    # binomial(count, prob, generator=None)
+    binomial = Kernel("torch.binomial", TracerEventType.DygraphKernelLaunch)
+    # bitwise_and(input, other, *, out=None)
+    # bitwise_and(self, other)
+    bitwise_and = Kernel("torch.bitwise_and", TracerEventType.DygraphKernelLaunch)
+    # bitwise_left_shift(input, other, *, out=None)
+    # bitwise_left_shift(self, other)
+    bitwise_left_shift = Kernel(
+        "torch.bitwise_left_shift", TracerEventType.DygraphKernelLaunch
+    )
+    # bitwise_not(input, *, out=None)
+    bitwise_not = Kernel("torch.bitwise_not", TracerEventType.DygraphKernelLaunch)
+    # bitwise_or(input, other, *, out=None)
+    # bitwise_or(self, other)
+    bitwise_or = Kernel("torch.bitwise_or", TracerEventType.DygraphKernelLaunch)
+    # bitwise_right_shift(input, other, *, out=None)
+    # bitwise_right_shift(self, other)
+    bitwise_right_shift = Kernel(
+        "torch.bitwise_right_shift", TracerEventType.DygraphKernelLaunch
+    )
+    # bitwise_xor(input, other, *, out=None)
+    # bitwise_xor(self, other)
+    bitwise_xor = Kernel("torch.bitwise_xor", TracerEventType.DygraphKernelLaunch)
+    # blackman_window(window_length, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # blackman_window(window_length, periodic, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    blackman_window = Kernel(
+        "torch.blackman_window", TracerEventType.DygraphKernelLaunch
+    )
+    # block_diag(*tensors)
+    block_diag = Kernel("torch.block_diag", TracerEventType.DygraphKernelLaunch)
+    # bmm(input, mat2, *, out=None)
+    # bmm(input, mat2, out_dtype, *, out=None)
+    bmm = Kernel("torch.bmm", TracerEventType.DygraphKernelLaunch)
+    # broadcast_shapes(*shapes)
+    broadcast_shapes = Kernel(
+        "torch.broadcast_shapes", TracerEventType.DygraphKernelLaunch
+    )
+    # broadcast_tensors(*tensors)
+    broadcast_tensors = Kernel(
+        "torch.broadcast_tensors", TracerEventType.DygraphKernelLaunch
+    )
+    # broadcast_to(input, size)
+    broadcast_to = Kernel("torch.broadcast_to", TracerEventType.DygraphKernelLaunch)
+    # bucketize(input, boundaries, *, out_int32=False, right=False, out=None)
+    # bucketize(self, boundaries, *, out_int32=False, right=False)
+    bucketize = Kernel("torch.bucketize", TracerEventType.DygraphKernelLaunch)
+    # can_cast(from_, to)
+    can_cast = Kernel("torch.can_cast", TracerEventType.DygraphKernelLaunch)
+    # cartesian_prod(*tensors)
+    cartesian_prod = Kernel("torch.cartesian_prod", TracerEventType.DygraphKernelLaunch)
+    # cat(tensors, dim=0, *, out=None)
+    cat = Kernel("torch.cat", TracerEventType.DygraphKernelLaunch)
+    # ccol_indices_copy(input, *, out=None)
+    ccol_indices_copy = Kernel(
+        "torch.ccol_indices_copy", TracerEventType.DygraphKernelLaunch
+    )
+    # cdist(x1, x2, p=2.0, compute_mode="use_mm_for_euclid_dist_if_necessary")
+    cdist = Kernel("torch.cdist", TracerEventType.DygraphKernelLaunch)
+    # ceil(input, *, out=None)
+    ceil = Kernel("torch.ceil", TracerEventType.DygraphKernelLaunch)
+    # ceil_(input)
+    ceil_ = Kernel("torch.ceil_", TracerEventType.DygraphKernelLaunch)
+    # celu(input, alpha=1.0)
+    celu = Kernel("torch.celu", TracerEventType.DygraphKernelLaunch)
+    # celu_(input, alpha=1.0)
+    celu_ = Kernel("torch.celu_", TracerEventType.DygraphKernelLaunch)
+    # chain_matmul(*matrices, out=None)
+    chain_matmul = Kernel("torch.chain_matmul", TracerEventType.DygraphKernelLaunch)
+    # channel_shuffle(input, groups)
+    channel_shuffle = Kernel(
+        "torch.channel_shuffle", TracerEventType.DygraphKernelLaunch
+    )
+    # cholesky(input, upper=False, *, out=None)
+    cholesky = Kernel("torch.cholesky", TracerEventType.DygraphKernelLaunch)
+    # cholesky_inverse(input, upper=False, *, out=None)
+    cholesky_inverse = Kernel(
+        "torch.cholesky_inverse", TracerEventType.DygraphKernelLaunch
+    )
+    # cholesky_solve(input, input2, upper=False, *, out=None)
+    cholesky_solve = Kernel("torch.cholesky_solve", TracerEventType.DygraphKernelLaunch)
+    # choose_qparams_optimized(input, numel, n_bins, ratio, bit_width)
+    choose_qparams_optimized = Kernel(
+        "torch.choose_qparams_optimized", TracerEventType.DygraphKernelLaunch
+    )
+    # chunk(input, chunks, dim=0)
+    chunk = Kernel("torch.chunk", TracerEventType.DygraphKernelLaunch)
+    # clamp(input, min=None, max=None, *, out=None)
+    clamp = Kernel("torch.clamp", TracerEventType.DygraphKernelLaunch)
+    # clamp_(input, min=None, max=None)
+    clamp_ = Kernel("torch.clamp_", TracerEventType.DygraphKernelLaunch)
+    # clamp_max(input, max, *, out=None)
+    clamp_max = Kernel("torch.clamp_max", TracerEventType.DygraphKernelLaunch)
+    # clamp_max_(input, max)
+    clamp_max_ = Kernel("torch.clamp_max_", TracerEventType.DygraphKernelLaunch)
+    # clamp_min(input, min, *, out=None)
+    clamp_min = Kernel("torch.clamp_min", TracerEventType.DygraphKernelLaunch)
+    # clamp_min_(input, min)
+    clamp_min_ = Kernel("torch.clamp_min_", TracerEventType.DygraphKernelLaunch)
+    # clip(input, min=None, max=None, *, out=None)
+    clip = Kernel("torch.clip", TracerEventType.DygraphKernelLaunch)
+    # clip_(input, min=None, max=None)
+    clip_ = Kernel("torch.clip_", TracerEventType.DygraphKernelLaunch)
+    # clone(input, *, memory_format=None)
+    clone = Kernel("torch.clone", TracerEventType.DygraphKernelLaunch)
+    # col_indices_copy(input, *, out=None)
+    col_indices_copy = Kernel(
+        "torch.col_indices_copy", TracerEventType.DygraphKernelLaunch
+    )
+    # column_stack(tensors, *, out=None)
+    column_stack = Kernel("torch.column_stack", TracerEventType.DygraphKernelLaunch)
+    # combinations(input, r=2, with_replacement=False)
+    combinations = Kernel("torch.combinations", TracerEventType.DygraphKernelLaunch)
+    # complex(real, imag, *, out=None)
+    complex = Kernel("torch.complex", TracerEventType.DygraphKernelLaunch)
+    # concat(tensors, dim=0, *, out=None)
+    concat = Kernel("torch.concat", TracerEventType.DygraphKernelLaunch)
+    # concatenate(tensors, dim=0, *, out=None)
+    concatenate = Kernel("torch.concatenate", TracerEventType.DygraphKernelLaunch)
+    # cond(pred, true_fn, false_fn, operands=())
+    cond = Kernel("torch.cond", TracerEventType.DygraphKernelLaunch)
+    # conj(input)
+    conj = Kernel("torch.conj", TracerEventType.DygraphKernelLaunch)
+    # conj_physical(input, *, out=None)
+    conj_physical = Kernel("torch.conj_physical", TracerEventType.DygraphKernelLaunch)
+    # conj_physical_(input)
+    conj_physical_ = Kernel("torch.conj_physical_", TracerEventType.DygraphKernelLaunch)
+    # constant_pad_nd(input, pad, value=0)
+    constant_pad_nd = Kernel(
+        "torch.constant_pad_nd", TracerEventType.DygraphKernelLaunch
+    )
+    # conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+    # conv1d(input, weight, bias=None, stride=1, padding="valid", dilation=1, groups=1)
+    conv1d = Kernel("torch.conv1d", TracerEventType.DygraphKernelLaunch)
+    # conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+    # conv2d(input, weight, bias=None, stride=1, padding="valid", dilation=1, groups=1)
+    conv2d = Kernel("torch.conv2d", TracerEventType.DygraphKernelLaunch)
+    # conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)
+    # conv3d(input, weight, bias=None, stride=1, padding="valid", dilation=1, groups=1)
+    conv3d = Kernel("torch.conv3d", TracerEventType.DygraphKernelLaunch)
+    # conv_tbc(input, weight, bias, pad=0)
+    conv_tbc = Kernel("torch.conv_tbc", TracerEventType.DygraphKernelLaunch)
+    # conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+    conv_transpose1d = Kernel(
+        "torch.conv_transpose1d", TracerEventType.DygraphKernelLaunch
+    )
+    # conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+    conv_transpose2d = Kernel(
+        "torch.conv_transpose2d", TracerEventType.DygraphKernelLaunch
+    )
+    # conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)
+    conv_transpose3d = Kernel(
+        "torch.conv_transpose3d", TracerEventType.DygraphKernelLaunch
+    )
+    # convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
+    convolution = Kernel("torch.convolution", TracerEventType.DygraphKernelLaunch)
+    # copysign(input, other, *, out=None)
+    copysign = Kernel("torch.copysign", TracerEventType.DygraphKernelLaunch)
+    # corrcoef(input)
+    corrcoef = Kernel("torch.corrcoef", TracerEventType.DygraphKernelLaunch)
+    # cos(input, *, out=None)
+    cos = Kernel("torch.cos", TracerEventType.DygraphKernelLaunch)
+    # cos_(input)
+    cos_ = Kernel("torch.cos_", TracerEventType.DygraphKernelLaunch)
+    # cosh(input, *, out=None)
+    cosh = Kernel("torch.cosh", TracerEventType.DygraphKernelLaunch)
+    # cosh_(input)
+    cosh_ = Kernel("torch.cosh_", TracerEventType.DygraphKernelLaunch)
+    # cosine_embedding_loss(input1, input2, target, margin=0.0, reduction=1)
+    cosine_embedding_loss = Kernel(
+        "torch.cosine_embedding_loss", TracerEventType.DygraphKernelLaunch
+    )
+    # cosine_similarity(x1, x2, dim=1, eps=1e-08)
+    cosine_similarity = Kernel(
+        "torch.cosine_similarity", TracerEventType.DygraphKernelLaunch
+    )
+    # count_nonzero(input, dim=None)
+    # count_nonzero(input, dim)
+    count_nonzero = Kernel("torch.count_nonzero", TracerEventType.DygraphKernelLaunch)
+    # cov(input, *, correction=1, fweights=None, aweights=None)
+    cov = Kernel("torch.cov", TracerEventType.DygraphKernelLaunch)
+    # cross(input, other, dim=None, *, out=None)
+    cross = Kernel("torch.cross", TracerEventType.DygraphKernelLaunch)
+    # crow_indices_copy(input, *, out=None)
+    crow_indices_copy = Kernel(
+        "torch.crow_indices_copy", TracerEventType.DygraphKernelLaunch
+    )
+    # ctc_loss(log_probs, targets, input_lengths, target_lengths, blank=0, reduction=1, zero_infinity=False)
+    ctc_loss = Kernel("torch.ctc_loss", TracerEventType.DygraphKernelLaunch)
+    # cudnn_affine_grid_generator(theta, N, C, H, W)
+    cudnn_affine_grid_generator = Kernel(
+        "torch.cudnn_affine_grid_generator", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_batch_norm(input, weight, bias, running_mean, running_var, training, exponential_average_factor, epsilon, *, out=None)
+    cudnn_batch_norm = Kernel(
+        "torch.cudnn_batch_norm", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_convolution(input, weight, padding, stride, dilation, groups, benchmark, deterministic, allow_tf32, *, out=None)
+    cudnn_convolution = Kernel(
+        "torch.cudnn_convolution", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_convolution_add_relu(input, weight, z, alpha, bias, stride, padding, dilation, groups)
+    cudnn_convolution_add_relu = Kernel(
+        "torch.cudnn_convolution_add_relu", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_convolution_relu(input, weight, bias, stride, padding, dilation, groups)
+    cudnn_convolution_relu = Kernel(
+        "torch.cudnn_convolution_relu", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_convolution_transpose(input, weight, padding, output_padding, stride, dilation, groups, benchmark, deterministic, allow_tf32)
+    cudnn_convolution_transpose = Kernel(
+        "torch.cudnn_convolution_transpose", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_grid_sampler(input, grid)
+    cudnn_grid_sampler = Kernel(
+        "torch.cudnn_grid_sampler", TracerEventType.DygraphKernelLaunch
+    )
+    # cudnn_is_acceptable(input)
+    cudnn_is_acceptable = Kernel(
+        "torch.cudnn_is_acceptable", TracerEventType.DygraphKernelLaunch
+    )
+    # cummax(input, dim, *, out=None)
+    cummax = Kernel("torch.cummax", TracerEventType.DygraphKernelLaunch)
+    # cummin(input, dim, *, out=None)
+    cummin = Kernel("torch.cummin", TracerEventType.DygraphKernelLaunch)
+    # cumprod(input, dim, *, dtype=None, out=None)
+    cumprod = Kernel("torch.cumprod", TracerEventType.DygraphKernelLaunch)
+    # cumsum(input, dim, *, dtype=None, out=None)
+    cumsum = Kernel("torch.cumsum", TracerEventType.DygraphKernelLaunch)
+    # cumulative_trapezoid(y, x, *, dim=-1)
+    # cumulative_trapezoid(y, *, dx=1, dim=-1)
+    cumulative_trapezoid = Kernel(
+        "torch.cumulative_trapezoid", TracerEventType.DygraphKernelLaunch
+    )
+    # deg2rad(input, *, out=None)
+    deg2rad = Kernel("torch.deg2rad", TracerEventType.DygraphKernelLaunch)
+    # deg2rad_(input)
+    deg2rad_ = Kernel("torch.deg2rad_", TracerEventType.DygraphKernelLaunch)
+    # dequantize(input)
+    # dequantize(tensors)
+    dequantize = Kernel("torch.dequantize", TracerEventType.DygraphKernelLaunch)
+    # det(input)
+    det = Kernel("torch.det", TracerEventType.DygraphKernelLaunch)
+    # detach(input)
+    detach = Kernel("torch.detach", TracerEventType.DygraphKernelLaunch)
+    # detach_(input)
+    detach_ = Kernel("torch.detach_", TracerEventType.DygraphKernelLaunch)
+    # detach_copy(input, *, out=None)
+    detach_copy = Kernel("torch.detach_copy", TracerEventType.DygraphKernelLaunch)
+    # diag(input, diagonal=0, *, out=None)
+    diag = Kernel("torch.diag", TracerEventType.DygraphKernelLaunch)
+    # diag_embed(input, offset=0, dim1=-2, dim2=-1)
+    diag_embed = Kernel("torch.diag_embed", TracerEventType.DygraphKernelLaunch)
+    # diagflat(input, offset=0)
+    diagflat = Kernel("torch.diagflat", TracerEventType.DygraphKernelLaunch)
+    # diagonal(input, offset=0, dim1=0, dim2=1)
+    diagonal = Kernel("torch.diagonal", TracerEventType.DygraphKernelLaunch)
+    # diagonal_copy(input, offset=0, dim1=0, dim2=1, *, out=None)
+    diagonal_copy = Kernel("torch.diagonal_copy", TracerEventType.DygraphKernelLaunch)
+    # diagonal_scatter(input, src, offset=0, dim1=0, dim2=1)
+    diagonal_scatter = Kernel(
+        "torch.diagonal_scatter", TracerEventType.DygraphKernelLaunch
+    )
+    # diff(input, n=1, dim=-1, prepend=None, append=None, *, out=None)
+    diff = Kernel("torch.diff", TracerEventType.DygraphKernelLaunch)
+    # digamma(input, *, out=None)
+    digamma = Kernel("torch.digamma", TracerEventType.DygraphKernelLaunch)
+    # dist(input, other, p=2)
+    dist = Kernel("torch.dist", TracerEventType.DygraphKernelLaunch)
+    # div(input, other, *, rounding_mode=None, out=None)
+    div = Kernel("torch.div", TracerEventType.DygraphKernelLaunch)
+    # divide(input, other, *, out=None)
+    # divide(input, other, *, rounding_mode, out=None)
+    # divide(input, other, *, rounding_mode)
+    # divide(input, other)
+    divide = Kernel("torch.divide", TracerEventType.DygraphKernelLaunch)
+    # dot(input, tensor, *, out=None)
+    dot = Kernel("torch.dot", TracerEventType.DygraphKernelLaunch)
+    # dropout(input, p, train)
+    dropout = Kernel("torch.dropout", TracerEventType.DygraphKernelLaunch)
+    # dropout_(input, p, train)
+    dropout_ = Kernel("torch.dropout_", TracerEventType.DygraphKernelLaunch)
+    # dsmm(input, mat2)
+    dsmm = Kernel("torch.dsmm", TracerEventType.DygraphKernelLaunch)
+    # dsplit(input, sections)
+    # dsplit(input, indices)
+    dsplit = Kernel("torch.dsplit", TracerEventType.DygraphKernelLaunch)
+    # dstack(tensors, *, out=None)
+    dstack = Kernel("torch.dstack", TracerEventType.DygraphKernelLaunch)
+    # eig(self, eigenvectors=False, *, e=None, v=None)
+    eig = Kernel("torch.eig", TracerEventType.DygraphKernelLaunch)
+    # einsum(*args)
+    einsum = Kernel("torch.einsum", TracerEventType.DygraphKernelLaunch)
+    # embedding(weight, indices, padding_idx=-1, scale_grad_by_freq=False, sparse=False)
+    embedding = Kernel(
+        "torch.embedding",
+        TracerEventType.DygraphKernelLaunch,
+        ranges={"indices": (0, "weight.shape[0]")},
+    )
+    # embedding_bag(weight, indices, offsets, scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset, padding_idx)
+    # embedding_bag(weight, indices, offsets, scale_grad_by_freq=False, mode=0, sparse=False, per_sample_weights=None, include_last_offset=False)
+    embedding_bag = Kernel("torch.embedding_bag", TracerEventType.DygraphKernelLaunch)
+    # embedding_renorm_(input, indices, max_norm, norm_type)
+    embedding_renorm_ = Kernel(
+        "torch.embedding_renorm_", TracerEventType.DygraphKernelLaunch
+    )
+    # empty(size, *, memory_format=None, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # empty(*size, memory_format=None, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    empty = Kernel("torch.empty", TracerEventType.DygraphKernelLaunch)
+    # empty_like(input, *, memory_format=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    empty_like = Kernel("torch.empty_like", TracerEventType.DygraphKernelLaunch)
+    # empty_permuted(size, physical_layout, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    empty_permuted = Kernel("torch.empty_permuted", TracerEventType.DygraphKernelLaunch)
+    # empty_quantized(size, qtensor, *, memory_format=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    empty_quantized = Kernel(
+        "torch.empty_quantized", TracerEventType.DygraphKernelLaunch
+    )
+    # empty_strided(size, stride, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    empty_strided = Kernel("torch.empty_strided", TracerEventType.DygraphKernelLaunch)
+    # eq(input, other, *, out=None)
+    eq = Kernel("torch.eq", TracerEventType.DygraphKernelLaunch)
+    # equal(input, other)
+    equal = Kernel("torch.equal", TracerEventType.DygraphKernelLaunch)
+    # erf(input, *, out=None)
+    erf = Kernel("torch.erf", TracerEventType.DygraphKernelLaunch)
+    # erf_(input)
+    erf_ = Kernel("torch.erf_", TracerEventType.DygraphKernelLaunch)
+    # erfc(input, *, out=None)
+    erfc = Kernel("torch.erfc", TracerEventType.DygraphKernelLaunch)
+    # erfc_(input)
+    erfc_ = Kernel("torch.erfc_", TracerEventType.DygraphKernelLaunch)
+    # erfinv(input, *, out=None)
+    erfinv = Kernel("torch.erfinv", TracerEventType.DygraphKernelLaunch)
+    # exp(input, *, out=None)
+    exp = Kernel("torch.exp", TracerEventType.DygraphKernelLaunch)
+    # exp2(input, *, out=None)
+    exp2 = Kernel("torch.exp2", TracerEventType.DygraphKernelLaunch)
+    # exp2_(input)
+    exp2_ = Kernel("torch.exp2_", TracerEventType.DygraphKernelLaunch)
+    # exp_(input)
+    exp_ = Kernel("torch.exp_", TracerEventType.DygraphKernelLaunch)
+    # expand_copy(input, size, *, implicit=False, out=None)
+    expand_copy = Kernel("torch.expand_copy", TracerEventType.DygraphKernelLaunch)
+    # expm1(input, *, out=None)
+    expm1 = Kernel("torch.expm1", TracerEventType.DygraphKernelLaunch)
+    # expm1_(input)
+    expm1_ = Kernel("torch.expm1_", TracerEventType.DygraphKernelLaunch)
+    # eye(n, *, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # eye(n, m, *, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    eye = Kernel("torch.eye", TracerEventType.DygraphKernelLaunch)
+    # fake_quantize_per_channel_affine(input, scale, zero_point, axis, quant_min, quant_max)
+    fake_quantize_per_channel_affine = Kernel(
+        "torch.fake_quantize_per_channel_affine", TracerEventType.DygraphKernelLaunch
+    )
+    # fake_quantize_per_tensor_affine(input, scale, zero_point, quant_min, quant_max)
+    fake_quantize_per_tensor_affine = Kernel(
+        "torch.fake_quantize_per_tensor_affine", TracerEventType.DygraphKernelLaunch
+    )
+    # fbgemm_linear_fp16_weight(input, packed_weight, bias)
+    # fbgemm_linear_fp16_weight(input, packed_weight, bias, output)
+    fbgemm_linear_fp16_weight = Kernel(
+        "torch.fbgemm_linear_fp16_weight", TracerEventType.DygraphKernelLaunch
+    )
+    # fbgemm_linear_fp16_weight_fp32_activation(input, packed_weight, bias)
+    # fbgemm_linear_fp16_weight_fp32_activation(input, packed_weight, bias, output)
+    fbgemm_linear_fp16_weight_fp32_activation = Kernel(
+        "torch.fbgemm_linear_fp16_weight_fp32_activation",
+        TracerEventType.DygraphKernelLaunch,
+    )
+    # fbgemm_linear_int8_weight(input, weight, packed, col_offsets, weight_scale, weight_zero_point, bias)
+    fbgemm_linear_int8_weight = Kernel(
+        "torch.fbgemm_linear_int8_weight", TracerEventType.DygraphKernelLaunch
+    )
+    # fbgemm_linear_int8_weight_fp32_activation(input, weight, packed, col_offsets, weight_scale, weight_zero_point, bias)
+    fbgemm_linear_int8_weight_fp32_activation = Kernel(
+        "torch.fbgemm_linear_int8_weight_fp32_activation",
+        TracerEventType.DygraphKernelLaunch,
+    )
+    # fbgemm_linear_quantize_weight(input)
+    fbgemm_linear_quantize_weight = Kernel(
+        "torch.fbgemm_linear_quantize_weight", TracerEventType.DygraphKernelLaunch
+    )
+    # fbgemm_pack_gemm_matrix_fp16(input)
+    fbgemm_pack_gemm_matrix_fp16 = Kernel(
+        "torch.fbgemm_pack_gemm_matrix_fp16", TracerEventType.DygraphKernelLaunch
+    )
+    # fbgemm_pack_quantized_matrix(input)
+    # fbgemm_pack_quantized_matrix(input, K, N)
+    fbgemm_pack_quantized_matrix = Kernel(
+        "torch.fbgemm_pack_quantized_matrix", TracerEventType.DygraphKernelLaunch
+    )
+    # feature_alpha_dropout(input, p, train)
+    feature_alpha_dropout = Kernel(
+        "torch.feature_alpha_dropout", TracerEventType.DygraphKernelLaunch
+    )
+    # feature_alpha_dropout_(input, p, train)
+    feature_alpha_dropout_ = Kernel(
+        "torch.feature_alpha_dropout_", TracerEventType.DygraphKernelLaunch
+    )
+    # feature_dropout(input, p, train)
+    feature_dropout = Kernel(
+        "torch.feature_dropout", TracerEventType.DygraphKernelLaunch
+    )
+    # feature_dropout_(input, p, train)
+    feature_dropout_ = Kernel(
+        "torch.feature_dropout_", TracerEventType.DygraphKernelLaunch
+    )
+    # fill(input, value)
+    fill = Kernel("torch.fill", TracerEventType.DygraphKernelLaunch)
+    # fill_(input, value)
+    fill_ = Kernel("torch.fill_", TracerEventType.DygraphKernelLaunch)
+    # fix(input, *, out=None)
+    fix = Kernel("torch.fix", TracerEventType.DygraphKernelLaunch)
+    # fix_(input)
+    fix_ = Kernel("torch.fix_", TracerEventType.DygraphKernelLaunch)
+    # flatten(input, start_dim=0, end_dim=-1)
+    flatten = Kernel("torch.flatten", TracerEventType.DygraphKernelLaunch)
+    # flip(input, dims)
+    flip = Kernel("torch.flip", TracerEventType.DygraphKernelLaunch)
+    # fliplr(input)
+    fliplr = Kernel("torch.fliplr", TracerEventType.DygraphKernelLaunch)
+    # flipud(input)
+    flipud = Kernel("torch.flipud", TracerEventType.DygraphKernelLaunch)
+    # float_power(input, exponent, *, out=None)
+    # float_power(self, exponent, *, out=None)
+    float_power = Kernel("torch.float_power", TracerEventType.DygraphKernelLaunch)
+    # floor(input, *, out=None)
+    floor = Kernel("torch.floor", TracerEventType.DygraphKernelLaunch)
+    # floor_(input)
+    floor_ = Kernel("torch.floor_", TracerEventType.DygraphKernelLaunch)
+    # floor_divide(input, other, *, out=None)
+    floor_divide = Kernel("torch.floor_divide", TracerEventType.DygraphKernelLaunch)
+    # fmax(input, other, *, out=None)
+    fmax = Kernel("torch.fmax", TracerEventType.DygraphKernelLaunch)
+    # fmin(input, other, *, out=None)
+    fmin = Kernel("torch.fmin", TracerEventType.DygraphKernelLaunch)
+    # fmod(input, other, *, out=None)
+    fmod = Kernel("torch.fmod", TracerEventType.DygraphKernelLaunch)
+    # fork(*args, **kwargs)
+    fork = Kernel("torch.fork", TracerEventType.DygraphKernelLaunch)
+    # frac(input, *, out=None)
+    frac = Kernel("torch.frac", TracerEventType.DygraphKernelLaunch)
+    # frac_(input)
+    frac_ = Kernel("torch.frac_", TracerEventType.DygraphKernelLaunch)
+    # frexp(input, *, out=None)
+    frexp = Kernel("torch.frexp", TracerEventType.DygraphKernelLaunch)
+    # frobenius_norm(input, dim, keepdim=False, *, out=None)
+    frobenius_norm = Kernel("torch.frobenius_norm", TracerEventType.DygraphKernelLaunch)
+    # from_dlpack(ext_tensor, *, device=None, copy=None)
+    from_dlpack = Kernel("torch.from_dlpack", TracerEventType.DygraphKernelLaunch)
+    # from_file(filename, shared=None, size=0, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    from_file = Kernel("torch.from_file", TracerEventType.DygraphKernelLaunch)
+    # from_numpy(ndarray)
+    from_numpy = Kernel("torch.from_numpy", TracerEventType.DygraphKernelLaunch)
+    # frombuffer(buffer, *, dtype, count=-1, offset=0, requires_grad=False)
+    frombuffer = Kernel("torch.frombuffer", TracerEventType.DygraphKernelLaunch)
+    # full(size, fill_value, *, out=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    full = Kernel("torch.full", TracerEventType.DygraphKernelLaunch)
+    # full_like(input, fill_value, *, memory_format=None, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    full_like = Kernel("torch.full_like", TracerEventType.DygraphKernelLaunch)
+    # fused_moving_avg_obs_fake_quant(input, observer_on, fake_quant_on, running_min, running_max, scale, zero_point, averaging_const, quant_min, quant_max, ch_axis, per_row_fake_quant=False, symmetric_quant=False)
+    fused_moving_avg_obs_fake_quant = Kernel(
+        "torch.fused_moving_avg_obs_fake_quant", TracerEventType.DygraphKernelLaunch
+    )
+    # gather(input, dim, index, *, sparse_grad=False, out=None)
+    gather = Kernel(
+        "torch.gather",
+        TracerEventType.DygraphKernelLaunch,
+        ranges={"index": (0, "input.shape[dim]")},
+    )
+    # gcd(input, other, *, out=None)
+    gcd = Kernel("torch.gcd", TracerEventType.DygraphKernelLaunch)
+    # gcd_(input, other)
+    gcd_ = Kernel("torch.gcd_", TracerEventType.DygraphKernelLaunch)
+    # ge(input, other, *, out=None)
+    ge = Kernel("torch.ge", TracerEventType.DygraphKernelLaunch)
+    # geqrf(input, *, out=None)
+    geqrf = Kernel("torch.geqrf", TracerEventType.DygraphKernelLaunch)
+    # ger(input, vec2, *, out=None)
+    ger = Kernel("torch.ger", TracerEventType.DygraphKernelLaunch)
+    # gradient(input, *, spacing=None, dim=None, edge_order=1)
+    # gradient(input, *, spacing, dim=None, edge_order=1)
+    # gradient(input, *, spacing, dim, edge_order=1)
+    # gradient(input, *, dim, edge_order=1)
+    gradient = Kernel("torch.gradient", TracerEventType.DygraphKernelLaunch)
+    # greater(input, other, *, out=None)
+    greater = Kernel("torch.greater", TracerEventType.DygraphKernelLaunch)
+    # greater_equal(input, other, *, out=None)
+    greater_equal = Kernel("torch.greater_equal", TracerEventType.DygraphKernelLaunch)
+    # grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+    grid_sampler = Kernel("torch.grid_sampler", TracerEventType.DygraphKernelLaunch)
+    # grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)
+    grid_sampler_2d = Kernel(
+        "torch.grid_sampler_2d", TracerEventType.DygraphKernelLaunch
+    )
+    # grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)
+    grid_sampler_3d = Kernel(
+        "torch.grid_sampler_3d", TracerEventType.DygraphKernelLaunch
+    )
+    # group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)
+    group_norm = Kernel("torch.group_norm", TracerEventType.DygraphKernelLaunch)
+    # gru(data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional)
+    # gru(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)
+    gru = Kernel("torch.gru", TracerEventType.DygraphKernelLaunch)
+    # gru_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)
+    gru_cell = Kernel("torch.gru_cell", TracerEventType.DygraphKernelLaunch)
+    # gt(input, other, *, out=None)
+    gt = Kernel("torch.gt", TracerEventType.DygraphKernelLaunch)
+    # hamming_window(window_length, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # hamming_window(window_length, periodic, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # hamming_window(window_length, periodic, alpha, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    # hamming_window(window_length, periodic, alpha, beta, *, dtype=None, layout=None, device=None, pin_memory=False, requires_grad=False)
+    hamming_window = Kernel("torch.hamming_window", TracerEventType.DygraphKernelLaunch)
 
 __all__ = [
     "abs",
@@ -153,4 +1061,247 @@ __all__ = [
     "amax",
     "amin",
     "aminmax",
+    "angle",
+    "any",
+    "arange",
+    "arccos",
+    "arccos_",
+    "arccosh",
+    "arccosh_",
+    "arcsin",
+    "arcsin_",
+    "arcsinh",
+    "arcsinh_",
+    "arctan",
+    "arctan2",
+    "arctan_",
+    "arctanh",
+    "arctanh_",
+    "argmax",
+    "argmin",
+    "argsort",
+    "argwhere",
+    "as_strided",
+    "as_strided_",
+    "as_strided_copy",
+    "as_strided_scatter",
+    "as_tensor",
+    "asarray",
+    "asin",
+    "asin_",
+    "asinh",
+    "asinh_",
+    "atan",
+    "atan2",
+    "atan_",
+    "atanh",
+    "atanh_",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "avg_pool1d",
+    "baddbmm",
+    "bartlett_window",
+    "batch_norm",
+    "batch_norm_backward_elemt",
+    "batch_norm_backward_reduce",
+    "batch_norm_elemt",
+    "batch_norm_gather_stats",
+    "batch_norm_gather_stats_with_counts",
+    "batch_norm_stats",
+    "batch_norm_update_stats",
+    "bernoulli",
+    "bilinear",
+    "binary_cross_entropy_with_logits",
+    "bincount",
+    "binomial",
+    "bitwise_and",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "blackman_window",
+    "block_diag",
+    "bmm",
+    "broadcast_shapes",
+    "broadcast_tensors",
+    "broadcast_to",
+    "bucketize",
+    "can_cast",
+    "cartesian_prod",
+    "cat",
+    "ccol_indices_copy",
+    "cdist",
+    "ceil",
+    "ceil_",
+    "celu",
+    "celu_",
+    "chain_matmul",
+    "channel_shuffle",
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_solve",
+    "choose_qparams_optimized",
+    "chunk",
+    "clamp",
+    "clamp_",
+    "clamp_max",
+    "clamp_max_",
+    "clamp_min",
+    "clamp_min_",
+    "clip",
+    "clip_",
+    "clone",
+    "col_indices_copy",
+    "column_stack",
+    "combinations",
+    "complex",
+    "concat",
+    "concatenate",
+    "cond",
+    "conj",
+    "conj_physical",
+    "conj_physical_",
+    "constant_pad_nd",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_tbc",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "convolution",
+    "copysign",
+    "corrcoef",
+    "cos",
+    "cos_",
+    "cosh",
+    "cosh_",
+    "cosine_embedding_loss",
+    "cosine_similarity",
+    "count_nonzero",
+    "cov",
+    "cross",
+    "crow_indices_copy",
+    "ctc_loss",
+    "cudnn_affine_grid_generator",
+    "cudnn_batch_norm",
+    "cudnn_convolution",
+    "cudnn_convolution_add_relu",
+    "cudnn_convolution_relu",
+    "cudnn_convolution_transpose",
+    "cudnn_grid_sampler",
+    "cudnn_is_acceptable",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
+    "cumulative_trapezoid",
+    "deg2rad",
+    "deg2rad_",
+    "dequantize",
+    "det",
+    "detach",
+    "detach_",
+    "detach_copy",
+    "diag",
+    "diag_embed",
+    "diagflat",
+    "diagonal",
+    "diagonal_copy",
+    "diagonal_scatter",
+    "diff",
+    "digamma",
+    "dist",
+    "div",
+    "divide",
+    "dot",
+    "dropout",
+    "dropout_",
+    "dsmm",
+    "dsplit",
+    "dstack",
+    "eig",
+    "einsum",
+    "embedding",
+    "embedding_bag",
+    "embedding_renorm_",
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_quantized",
+    "empty_strided",
+    "eq",
+    "equal",
+    "erf",
+    "erf_",
+    "erfc",
+    "erfc_",
+    "erfinv",
+    "exp",
+    "exp2",
+    "exp2_",
+    "exp_",
+    "expand_copy",
+    "expm1",
+    "expm1_",
+    "eye",
+    "fake_quantize_per_channel_affine",
+    "fake_quantize_per_tensor_affine",
+    "fbgemm_linear_fp16_weight",
+    "fbgemm_linear_fp16_weight_fp32_activation",
+    "fbgemm_linear_int8_weight",
+    "fbgemm_linear_int8_weight_fp32_activation",
+    "fbgemm_linear_quantize_weight",
+    "fbgemm_pack_gemm_matrix_fp16",
+    "fbgemm_pack_quantized_matrix",
+    "feature_alpha_dropout",
+    "feature_alpha_dropout_",
+    "feature_dropout",
+    "feature_dropout_",
+    "fill",
+    "fill_",
+    "fix",
+    "fix_",
+    "flatten",
+    "flip",
+    "fliplr",
+    "flipud",
+    "float_power",
+    "floor",
+    "floor_",
+    "floor_divide",
+    "fmax",
+    "fmin",
+    "fmod",
+    "fork",
+    "frac",
+    "frac_",
+    "frexp",
+    "frobenius_norm",
+    "from_dlpack",
+    "from_file",
+    "from_numpy",
+    "frombuffer",
+    "full",
+    "full_like",
+    "fused_moving_avg_obs_fake_quant",
+    "gather",
+    "gcd",
+    "gcd_",
+    "ge",
+    "geqrf",
+    "ger",
+    "gradient",
+    "greater",
+    "greater_equal",
+    "grid_sampler",
+    "grid_sampler_2d",
+    "grid_sampler_3d",
+    "group_norm",
+    "gru",
+    "gru_cell",
+    "gt",
+    "hamming_window",
 ]

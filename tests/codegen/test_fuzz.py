@@ -56,6 +56,7 @@ def mutations(texts, count, seed):
         yield text
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_signature_prints_back_and_renders_as_a_function():
     accepted = 0
     for text in mutations(SIGNATURES, 4000, seed=1):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tracebind.codegen import commands
-from tracebind.codegen.build import load_apis, resolve_targets
+from tracebind.codegen.build import load_apis
 from tracebind.codegen.drift import compare_locks
 from tracebind.codegen.errors import SpecError
 from tracebind.codegen.lock import Lock
@@ -70,7 +70,22 @@ def test_unresolved_names_warn_or_fail_under_strict(project, capsys):
     places = [warning.split(": warning: ")[0] for warning in warnings]
     assert places == ["ops.yaml:1:28", "ops.yaml:1:38", "ops.yaml:1:49"]
     assert len(project.faults(strict=True)) == 3
-    assert resolve_targets(SPEC)[0] == ["lib.echo"]
+    assert [api.target for api in load_apis(SPEC)] == ["lib.echo"]
+
+
+def test_an_exclusion_of_nothing_is_a_warning(project):
+    spec = "apis: [{target: lib.*, exclude: [ecko, 'dou*']}]"
+    assert project.faults(spec, strict=True) == [
+        'ops.yaml:1:33: "ecko" excludes nothing; did you mean "echo"?'
+    ]
+
+
+def test_a_list_with_no_lock_is_loaded_only_if_it_may_import(project):
+    project.write("ops.yaml", "apis: [lib.echo]")
+    with pytest.raises(SpecError, match="ops.lock.yaml is missing"):
+        load_apis(SPEC)
+    assert [api.target for api in load_apis(SPEC, may_import=True)] == ["lib.echo"]
+    assert not LOCK.exists()
 
 
 def test_a_library_that_fails_to_import_is_an_error(project):
@@ -136,9 +151,21 @@ def test_a_damaged_lock_is_named_and_can_be_made_again(project):
     project.generate("apis: [lib.echo]")
     whole = LOCK.read_text()
     LOCK.write_text(whole.replace("(*args", "(x=open('f'), *args"))
-    assert project.faults()[0].startswith("ops.lock.yaml:4:13: bad signature")
+    remedy, fault = project.faults()
+    assert "run `tracebind lock`" in remedy
+    assert fault.startswith("ops.lock.yaml:4:13: bad signature")
     commands.lock([SPEC], write=True)
     assert LOCK.read_text() == whole
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_lock_that_an_editor_saved_reads_the_same(project, encoding):
+    project.generate("apis: [lib.*]")
+    LOCK.write_bytes(LOCK.read_text().replace("\n", " \r\n\r\n").encode(encoding))
+    assert not project.check()
+    assert not commands.lock([SPEC], write=False)
+    project.generate("apis: [lib.echo]")
+    assert [api.target for api in load_apis(SPEC)] == ["lib.echo"]
 
 
 def test_a_later_lock_is_refused_and_kept(project):

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tracebind.codegen import cache, commands
 from tracebind.codegen.errors import SpecError
@@ -80,6 +81,30 @@ def test_a_file_of_someone_elses_is_never_replaced(project):
     assert not Path("ops.lock.yaml").exists()
 
 
+def test_wrappers_do_not_hide_a_module_unawares(project):
+    spec = "{module: json, apis: [json.dumps]}"
+    assert "the wrappers hide the real json" in project.faults(spec, strict=True)[0]
+    project.write("out/__init__.py", "")
+    project.generate(spec, strict=True)
+    project.out = Path()
+    [fault] = project.faults("{module: lib, apis: [lib.echo]}")
+    assert "lib would hide lib.py" in fault
+
+
+def test_a_file_where_a_folder_must_go_is_named(project):
+    project.write("out", "")
+    with pytest.raises(NotADirectoryError, match="this is not a folder"):
+        project.generate(SPEC)
+
+
+def test_a_quick_change_is_not_hidden_by_old_bytecode(project, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    for default in (1, 2):
+        project.generate(many(["f"]).replace("x=1", f"x={default}"))
+        os.utime("out/ops/__init__.py", (1e9, 1e9))
+        assert project.load().f() == ((default,), {})
+
+
 def test_two_specs_cannot_share_a_module(project):
     specs = [project.write(name, "apis: [lib.echo]") for name in ("a.yaml", "b.yaml")]
     with pytest.raises(SpecError, match="a.yaml also generates out/traced_lib"):
@@ -111,7 +136,8 @@ def test_large_output_is_split_and_one_api_is_one_small_diff(project, monkeypatc
     project.generate(many(names))
     before = project.files()
     assert len(before) > 3
-    assert max(text.count(b"\n") for text in before.values()) < 1600
+    lengths = [text.count(b"\n") for n, text in before.items() if "__init__" not in n]
+    assert 400 < min(lengths) <= max(lengths) < 2000
 
     formatted, black = [], cache.format_python
     monkeypatch.setattr(
@@ -137,6 +163,15 @@ def test_a_damaged_cache_costs_only_time(project):
     for record in Path(os.environ["XDG_CACHE_HOME"]).rglob("*.json"):
         record.write_text('{"spec": 1')
     assert not project.check()
+
+
+def test_the_pre_commit_hook_fails_on_stale_wrappers(project, root, cli):
+    [hook] = yaml.safe_load((root / ".pre-commit-hooks.yaml").read_text())
+    program, *arguments = hook["entry"].split()
+    assert (program, hook["pass_filenames"]) == ("tracebind", False)
+    project.generate(SPEC)
+    project.write("ops.yaml", SPEC.replace("lib.echo, ", ""))
+    assert "-    echo = " in cli(*arguments, "ops.yaml", "--out", "out", code=1).stdout
 
 
 def test_the_repository_regenerates_with_nothing_installed(root, tmp_path):

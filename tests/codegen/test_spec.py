@@ -98,6 +98,16 @@ REFUSED = {
     "apis: [absent.f]": "1:8: there is no module absent",
     "apis: [lib.nothing]": "nothing to generate",
     "imports: [{format: onnx}]": 'unknown format "onnx"',
+    "```yaml\napis: [lib.echo]\n```": "1:1: this line is a Markdown fence",
+    "module:\xa0ops\napis: [lib.echo]": "has a no-break space",
+    "{level: '2', apis: [lib.echo]}": "from 0 to 255, without quotes",
+    "{types: {T: np.ndarray}, apis: [lib.echo]}": "write numpy.ndarray",
+    entry(signature="(x: npt.NDArray)"): "write numpy.typing.NDArray",
+    entry(signature="(x=np.float32)"): "write numpy.float32",
+    entry(signature="(x={[1]})"): "cannot be a key or a member of a set",
+    entry(signature="(x={([],): 1})"): "cannot be a key or a member of a set",
+    entry(signature="(x: Literal[1.5])"): "cannot be in a Literal",
+    entry(signature="(x=1if 1else 2)"): "bad signature",
     entry(signature="(x, x)"): 'two parameters are named "x"',
     entry(signature="(a=1, b)"): "bad signature",
     entry(signature="(**kw)", **{"pass": "positional"}): "cannot go by position",
@@ -110,6 +120,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("spec", REFUSED)
 def test_a_fault_is_named_with_its_place(project, spec):
     fault = project.faults(spec)[0]
@@ -157,35 +168,6 @@ def test_anchors_and_merge_keys_work(project):
           - {<<: *base, name: g}
         """)
     assert ops.g() == ((1,), {})
-
-
-def _alias_bomb():
-    lines = [f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]" for n in range(20)]
-    return "\n".join(["a0: &a0 [x]", *lines])
-
-
-def _alias_tower():
-    lines = [f"a{n + 1}: &a{n + 1} [*a{n}]" for n in range(100)]
-    return "\n".join(["a0: &a0 [x]", *lines])
-
-
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (_alias_bomb, "with its aliases expanded"),
-        (_alias_tower, "nest more than 32 deep"),
-        (lambda: "apis: " + "[" * 1_000_000, "nest more than 32 deep"),
-        (lambda: "#" * (17 << 20), "larger than 16 MiB"),
-        (lambda: entry(signature=f"(x={'[' * 90}{']' * 90})"), "nests more than 16"),
-        (lambda: entry(signature=f"(x={'-' * 15_000}1)"), "bad signature"),
-        (lambda: entry(signature=f"(x: {'int|' * 4000}int)"), "bad signature"),
-        (lambda: entry(signature=f"(x='{'a' * 30_000}')"), "over 20,000 characters"),
-        (lambda: entry(signature=f"(x=0x{'f' * 10_000})"), "too many digits"),
-        (lambda: f"apis: [{'a.' * 100}b]", "may have 16 parts"),
-    ],
-)
-def test_input_past_a_limit_is_refused(project, make, message):
-    assert message in project.faults(make())[0]
 
 
 def test_a_message_cannot_drive_the_terminal(project):

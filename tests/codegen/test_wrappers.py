@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -109,6 +110,11 @@ def test_defaults_keep_their_values_and_share_no_state(project):
     assert ops.f(c=None)[0][2] is None
 
 
+def test_a_default_may_be_a_constant_of_a_module_or_of_an_object(project):
+    ops = project.load(declared(f="(a=sys.float_info.max, b=os.path.sep, c=re.I)"))
+    assert ops.f()[0] == (sys.float_info.max, "/", re.IGNORECASE)
+
+
 @pytest.mark.parametrize(
     "doc",
     [
@@ -165,6 +171,13 @@ def test_a_library_version_may_lack_an_api(project):
     assert ops.__all__ == ["echo"]
 
 
+def test_a_star_import_leaves_out_what_the_librarys_does(project):
+    project.write("lib.py", "__all__ = ['f']\ndef f(): ...\ndef max(): ...")
+    ops = project.load("{module: ops, apis: [lib.*, {name: g, target: lib.f}]}")
+    assert ops.__all__ == ["f", "g"]
+    assert api_of(ops.max).target == "lib.max"
+
+
 def test_methods_become_functions_and_the_class_stays_real(project, capsys):
     ops = project.load("apis: [lib.Box.size, lib.Box.__len__, lib.Box]", "traced_lib")
     import lib
@@ -188,6 +201,11 @@ def test_a_function_and_a_submodule_may_share_a_name(project):
     assert api_of(ops.fast_members.fast).target == "pkg.fast.fast"
 
 
+def test_a_submodule_gives_way_to_pythons_own_names(project):
+    ops = project.load("{module: ops, apis: [{name: __init__.f, target: lib.double}]}")
+    assert ops.__init___members.f(2) == 4
+
+
 def test_a_users_event_types_show_by_name(project, cli):
     project.write("events.yaml", "event_types: {Decode: 100}")
     ops = project.load("""
@@ -199,9 +217,24 @@ def test_a_users_event_types_show_by_name(project, cli):
     names = [ops.event_type_to_string(n) for n in (100, 9, 99)]
     assert names == ["Decode", "Forward", "Unknown"]
     assert b"X(Decode, 100)" in project.files()["ops/events.h"]
-    project.write("main.py", "from out import ops; ops.double(1)")
+    # Another package may use the same id, and be imported through its folder.
+    project.generate("{module: other, event_types: {Encode: 100}}", "other.yaml")
+    project.write(
+        "main.py",
+        """
+        import tracebind
+        from out import ops, other
+
+        with tracebind.RecordEvent("request", other.EventType.Encode):
+            ops.double(1)
+        """,
+    )
     cli("run", "-o", "trace", "main.py")
     assert json.loads(cli("calls", "trace").stdout)["event"] == "Decode"
+    cli("export", "trace", "--format", "chrome", "-o", "trace.json")
+    events = json.loads((project.folder / "trace.json").read_text())["traceEvents"]
+    kinds = {event["name"]: event.get("cat") for event in events}
+    assert (kinds["request"], kinds["double kernel launch"]) == ("Encode", "Decode")
 
 
 def test_output_passes_the_checkers_and_types_its_callers(project, root):
@@ -226,10 +259,11 @@ def test_output_passes_the_checkers_and_types_its_callers(project, root):
             "target": "typed.half",
             "signature": "(x: Tensor) -> None",
         }
-        for n in range(130)
+        for n in range(150)
     ]
     spec = {"module": "ops", "types": {"Tensor": "decimal.Decimal"}, "apis": entries}
     project.generate(json.dumps(spec | {"event_types": {"Mine": 64}}))
+    assert "ops/many/_first.py" in project.files()
     project.write(
         "out/caller.py",
         """

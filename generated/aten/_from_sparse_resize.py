@@ -15,22 +15,6 @@ if TYPE_CHECKING:
     import torch
 
 __all__ = [
-    "sparse_bsc_tensor_ccol_row_value_size",
-    "sparse_bsr_tensor_crow_col_value",
-    "sparse_bsr_tensor_crow_col_value_size",
-    "sparse_compressed_tensor_comp_plain_value",
-    "sparse_compressed_tensor_comp_plain_value_size",
-    "sparse_coo_tensor_indices",
-    "sparse_coo_tensor_indices_size",
-    "sparse_coo_tensor_size",
-    "sparse_coo_tensor_size_out",
-    "sparse_csc_tensor_ccol_row_value",
-    "sparse_csc_tensor_ccol_row_value_size",
-    "sparse_csr_tensor_crow_col_value",
-    "sparse_csr_tensor_crow_col_value_size",
-    "sparse_dim",
-    "sparse_mask",
-    "sparse_mask_out",
     "sparse_resize",
     "sparse_resize_",
     "sparse_resize_and_clear",
@@ -82,515 +66,36 @@ __all__ = [
     "special_erfc",
     "special_erfc_out",
     "special_erfcx",
+    "special_erfcx_out",
+    "special_erfinv",
+    "special_erfinv_out",
+    "special_exp2",
+    "special_exp2_out",
+    "special_expit",
+    "special_expit_out",
+    "special_expm1",
+    "special_expm1_out",
+    "special_gammainc",
+    "special_gammainc_out",
+    "special_gammaincc",
+    "special_gammaincc_out",
+    "special_gammaln",
+    "special_gammaln_out",
+    "special_hermite_polynomial_h",
+    "special_hermite_polynomial_h_n_scalar",
+    "special_hermite_polynomial_h_n_scalar_out",
+    "special_hermite_polynomial_h_out",
+    "special_hermite_polynomial_h_x_scalar",
+    "special_hermite_polynomial_h_x_scalar_out",
+    "special_hermite_polynomial_he",
+    "special_hermite_polynomial_he_n_scalar",
+    "special_hermite_polynomial_he_n_scalar_out",
+    "special_hermite_polynomial_he_out",
+    "special_hermite_polynomial_he_x_scalar",
+    "special_hermite_polynomial_he_x_scalar_out",
+    "special_i0",
+    "special_i0_out",
 ]
-
-_sparse_bsc_tensor_ccol_row_value_size = Kernel(
-    "torch.ops.aten.sparse_bsc_tensor.ccol_row_value_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "ccol_indices",
-        "row_indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_bsc_tensor_ccol_row_value_size",
-)
-
-
-def sparse_bsc_tensor_ccol_row_value_size(
-    ccol_indices: torch.Tensor,
-    row_indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_bsc_tensor.ccol_row_value_size`."""
-    return _sparse_bsc_tensor_ccol_row_value_size(
-        ccol_indices,
-        row_indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_bsr_tensor_crow_col_value = Kernel(
-    "torch.ops.aten.sparse_bsr_tensor.crow_col_value",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "crow_indices",
-        "col_indices",
-        "values",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_bsr_tensor_crow_col_value",
-)
-
-
-def sparse_bsr_tensor_crow_col_value(
-    crow_indices: torch.Tensor,
-    col_indices: torch.Tensor,
-    values: torch.Tensor,
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_bsr_tensor.crow_col_value`."""
-    return _sparse_bsr_tensor_crow_col_value(
-        crow_indices,
-        col_indices,
-        values,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_bsr_tensor_crow_col_value_size = Kernel(
-    "torch.ops.aten.sparse_bsr_tensor.crow_col_value_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "crow_indices",
-        "col_indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_bsr_tensor_crow_col_value_size",
-)
-
-
-def sparse_bsr_tensor_crow_col_value_size(
-    crow_indices: torch.Tensor,
-    col_indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_bsr_tensor.crow_col_value_size`."""
-    return _sparse_bsr_tensor_crow_col_value_size(
-        crow_indices,
-        col_indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_compressed_tensor_comp_plain_value = Kernel(
-    "torch.ops.aten.sparse_compressed_tensor.comp_plain_value",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "compressed_indices",
-        "plain_indices",
-        "values",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_compressed_tensor_comp_plain_value",
-)
-
-
-def sparse_compressed_tensor_comp_plain_value(
-    compressed_indices: torch.Tensor,
-    plain_indices: torch.Tensor,
-    values: torch.Tensor,
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_compressed_tensor.comp_plain_value`."""
-    return _sparse_compressed_tensor_comp_plain_value(
-        compressed_indices,
-        plain_indices,
-        values,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_compressed_tensor_comp_plain_value_size = Kernel(
-    "torch.ops.aten.sparse_compressed_tensor.comp_plain_value_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "compressed_indices",
-        "plain_indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_compressed_tensor_comp_plain_value_size",
-)
-
-
-def sparse_compressed_tensor_comp_plain_value_size(
-    compressed_indices: torch.Tensor,
-    plain_indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_compressed_tensor.comp_plain_value_size`."""
-    return _sparse_compressed_tensor_comp_plain_value_size(
-        compressed_indices,
-        plain_indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_coo_tensor_indices = Kernel(
-    "torch.ops.aten.sparse_coo_tensor.indices",
-    TracerEventType.DygraphKernelLaunch,
-    ("indices", "values", "dtype", "layout", "device", "pin_memory", "is_coalesced"),
-    name="sparse_coo_tensor_indices",
-)
-
-
-def sparse_coo_tensor_indices(
-    indices: torch.Tensor,
-    values: torch.Tensor,
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = None,
-    is_coalesced: bool | None = None,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_coo_tensor.indices`."""
-    return _sparse_coo_tensor_indices(
-        indices,
-        values,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-        is_coalesced=is_coalesced,
-    )
-
-
-_sparse_coo_tensor_indices_size = Kernel(
-    "torch.ops.aten.sparse_coo_tensor.indices_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-        "is_coalesced",
-    ),
-    name="sparse_coo_tensor_indices_size",
-)
-
-
-def sparse_coo_tensor_indices_size(
-    indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = None,
-    is_coalesced: bool | None = None,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_coo_tensor.indices_size`."""
-    return _sparse_coo_tensor_indices_size(
-        indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-        is_coalesced=is_coalesced,
-    )
-
-
-_sparse_coo_tensor_size = Kernel(
-    "torch.ops.aten.sparse_coo_tensor.size",
-    TracerEventType.DygraphKernelLaunch,
-    ("size", "dtype", "layout", "device", "pin_memory"),
-    name="sparse_coo_tensor_size",
-)
-
-
-def sparse_coo_tensor_size(
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_coo_tensor.size`."""
-    return _sparse_coo_tensor_size(
-        size, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory
-    )
-
-
-_sparse_coo_tensor_size_out = Kernel(
-    "torch.ops.aten.sparse_coo_tensor.size_out",
-    TracerEventType.DygraphKernelLaunch,
-    ("size", "out"),
-    name="sparse_coo_tensor_size_out",
-    writes=("out",),
-)
-
-
-def sparse_coo_tensor_size_out(
-    size: Sequence[int], *, out: torch.Tensor
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_coo_tensor.size_out`."""
-    return _sparse_coo_tensor_size_out(size, out=out)
-
-
-_sparse_csc_tensor_ccol_row_value = Kernel(
-    "torch.ops.aten.sparse_csc_tensor.ccol_row_value",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "ccol_indices",
-        "row_indices",
-        "values",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_csc_tensor_ccol_row_value",
-)
-
-
-def sparse_csc_tensor_ccol_row_value(
-    ccol_indices: torch.Tensor,
-    row_indices: torch.Tensor,
-    values: torch.Tensor,
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_csc_tensor.ccol_row_value`."""
-    return _sparse_csc_tensor_ccol_row_value(
-        ccol_indices,
-        row_indices,
-        values,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_csc_tensor_ccol_row_value_size = Kernel(
-    "torch.ops.aten.sparse_csc_tensor.ccol_row_value_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "ccol_indices",
-        "row_indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_csc_tensor_ccol_row_value_size",
-)
-
-
-def sparse_csc_tensor_ccol_row_value_size(
-    ccol_indices: torch.Tensor,
-    row_indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_csc_tensor.ccol_row_value_size`."""
-    return _sparse_csc_tensor_ccol_row_value_size(
-        ccol_indices,
-        row_indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_csr_tensor_crow_col_value = Kernel(
-    "torch.ops.aten.sparse_csr_tensor.crow_col_value",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "crow_indices",
-        "col_indices",
-        "values",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_csr_tensor_crow_col_value",
-)
-
-
-def sparse_csr_tensor_crow_col_value(
-    crow_indices: torch.Tensor,
-    col_indices: torch.Tensor,
-    values: torch.Tensor,
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_csr_tensor.crow_col_value`."""
-    return _sparse_csr_tensor_crow_col_value(
-        crow_indices,
-        col_indices,
-        values,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_csr_tensor_crow_col_value_size = Kernel(
-    "torch.ops.aten.sparse_csr_tensor.crow_col_value_size",
-    TracerEventType.DygraphKernelLaunch,
-    (
-        "crow_indices",
-        "col_indices",
-        "values",
-        "size",
-        "dtype",
-        "layout",
-        "device",
-        "pin_memory",
-    ),
-    name="sparse_csr_tensor_crow_col_value_size",
-)
-
-
-def sparse_csr_tensor_crow_col_value_size(
-    crow_indices: torch.Tensor,
-    col_indices: torch.Tensor,
-    values: torch.Tensor,
-    size: Sequence[int],
-    *,
-    dtype: torch.dtype | None = None,
-    layout: torch.layout | None = None,
-    device: torch.device | str | None = None,
-    pin_memory: bool | None = False,
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_csr_tensor.crow_col_value_size`."""
-    return _sparse_csr_tensor_crow_col_value_size(
-        crow_indices,
-        col_indices,
-        values,
-        size,
-        dtype=dtype,
-        layout=layout,
-        device=device,
-        pin_memory=pin_memory,
-    )
-
-
-_sparse_dim = Kernel(
-    "torch.ops.aten.sparse_dim.default",
-    TracerEventType.DygraphKernelLaunch,
-    ("self",),
-    name="sparse_dim",
-)
-
-
-def sparse_dim(self: torch.Tensor) -> int:
-    """Launch `torch.ops.aten.sparse_dim.default`."""
-    return _sparse_dim(self)
-
-
-_sparse_mask = Kernel(
-    "torch.ops.aten.sparse_mask.default",
-    TracerEventType.DygraphKernelLaunch,
-    ("self", "mask"),
-    name="sparse_mask",
-)
-
-
-def sparse_mask(self: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_mask.default`."""
-    return _sparse_mask(self, mask)
-
-
-_sparse_mask_out = Kernel(
-    "torch.ops.aten.sparse_mask.out",
-    TracerEventType.DygraphKernelLaunch,
-    ("self", "mask", "out"),
-    name="sparse_mask_out",
-    writes=("out",),
-)
-
-
-def sparse_mask_out(
-    self: torch.Tensor, mask: torch.Tensor, *, out: torch.Tensor
-) -> torch.Tensor:
-    """Launch `torch.ops.aten.sparse_mask.out`."""
-    return _sparse_mask_out(self, mask, out=out)
-
 
 _sparse_resize = Kernel(
     "torch.ops.aten.sparse_resize.default",
@@ -1356,3 +861,411 @@ _special_erfcx = Kernel(
 def special_erfcx(self: torch.Tensor) -> torch.Tensor:
     """Launch `torch.ops.aten.special_erfcx.default`."""
     return _special_erfcx(self)
+
+
+_special_erfcx_out = Kernel(
+    "torch.ops.aten.special_erfcx.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_erfcx_out",
+    writes=("out",),
+)
+
+
+def special_erfcx_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_erfcx.out`."""
+    return _special_erfcx_out(self, out=out)
+
+
+_special_erfinv = Kernel(
+    "torch.ops.aten.special_erfinv.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_erfinv",
+)
+
+
+def special_erfinv(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_erfinv.default`."""
+    return _special_erfinv(self)
+
+
+_special_erfinv_out = Kernel(
+    "torch.ops.aten.special_erfinv.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_erfinv_out",
+    writes=("out",),
+)
+
+
+def special_erfinv_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_erfinv.out`."""
+    return _special_erfinv_out(self, out=out)
+
+
+_special_exp2 = Kernel(
+    "torch.ops.aten.special_exp2.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_exp2",
+)
+
+
+def special_exp2(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_exp2.default`."""
+    return _special_exp2(self)
+
+
+_special_exp2_out = Kernel(
+    "torch.ops.aten.special_exp2.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_exp2_out",
+    writes=("out",),
+)
+
+
+def special_exp2_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_exp2.out`."""
+    return _special_exp2_out(self, out=out)
+
+
+_special_expit = Kernel(
+    "torch.ops.aten.special_expit.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_expit",
+)
+
+
+def special_expit(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_expit.default`."""
+    return _special_expit(self)
+
+
+_special_expit_out = Kernel(
+    "torch.ops.aten.special_expit.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_expit_out",
+    writes=("out",),
+)
+
+
+def special_expit_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_expit.out`."""
+    return _special_expit_out(self, out=out)
+
+
+_special_expm1 = Kernel(
+    "torch.ops.aten.special_expm1.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_expm1",
+)
+
+
+def special_expm1(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_expm1.default`."""
+    return _special_expm1(self)
+
+
+_special_expm1_out = Kernel(
+    "torch.ops.aten.special_expm1.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_expm1_out",
+    writes=("out",),
+)
+
+
+def special_expm1_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_expm1.out`."""
+    return _special_expm1_out(self, out=out)
+
+
+_special_gammainc = Kernel(
+    "torch.ops.aten.special_gammainc.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="special_gammainc",
+)
+
+
+def special_gammainc(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammainc.default`."""
+    return _special_gammainc(self, other)
+
+
+_special_gammainc_out = Kernel(
+    "torch.ops.aten.special_gammainc.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="special_gammainc_out",
+    writes=("out",),
+)
+
+
+def special_gammainc_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammainc.out`."""
+    return _special_gammainc_out(self, other, out=out)
+
+
+_special_gammaincc = Kernel(
+    "torch.ops.aten.special_gammaincc.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other"),
+    name="special_gammaincc",
+)
+
+
+def special_gammaincc(self: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammaincc.default`."""
+    return _special_gammaincc(self, other)
+
+
+_special_gammaincc_out = Kernel(
+    "torch.ops.aten.special_gammaincc.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "other", "out"),
+    name="special_gammaincc_out",
+    writes=("out",),
+)
+
+
+def special_gammaincc_out(
+    self: torch.Tensor, other: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammaincc.out`."""
+    return _special_gammaincc_out(self, other, out=out)
+
+
+_special_gammaln = Kernel(
+    "torch.ops.aten.special_gammaln.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_gammaln",
+)
+
+
+def special_gammaln(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammaln.default`."""
+    return _special_gammaln(self)
+
+
+_special_gammaln_out = Kernel(
+    "torch.ops.aten.special_gammaln.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_gammaln_out",
+    writes=("out",),
+)
+
+
+def special_gammaln_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_gammaln.out`."""
+    return _special_gammaln_out(self, out=out)
+
+
+_special_hermite_polynomial_h = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_h",
+)
+
+
+def special_hermite_polynomial_h(x: torch.Tensor, n: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.default`."""
+    return _special_hermite_polynomial_h(x, n)
+
+
+_special_hermite_polynomial_h_n_scalar = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.n_scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_h_n_scalar",
+)
+
+
+def special_hermite_polynomial_h_n_scalar(x: torch.Tensor, n: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.n_scalar`."""
+    return _special_hermite_polynomial_h_n_scalar(x, n)
+
+
+_special_hermite_polynomial_h_n_scalar_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.n_scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_h_n_scalar_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_h_n_scalar_out(
+    x: torch.Tensor, n: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.n_scalar_out`."""
+    return _special_hermite_polynomial_h_n_scalar_out(x, n, out=out)
+
+
+_special_hermite_polynomial_h_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_h_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_h_out(
+    x: torch.Tensor, n: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.out`."""
+    return _special_hermite_polynomial_h_out(x, n, out=out)
+
+
+_special_hermite_polynomial_h_x_scalar = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.x_scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_h_x_scalar",
+)
+
+
+def special_hermite_polynomial_h_x_scalar(x: complex, n: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.x_scalar`."""
+    return _special_hermite_polynomial_h_x_scalar(x, n)
+
+
+_special_hermite_polynomial_h_x_scalar_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_h.x_scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_h_x_scalar_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_h_x_scalar_out(
+    x: complex, n: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_h.x_scalar_out`."""
+    return _special_hermite_polynomial_h_x_scalar_out(x, n, out=out)
+
+
+_special_hermite_polynomial_he = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_he",
+)
+
+
+def special_hermite_polynomial_he(x: torch.Tensor, n: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.default`."""
+    return _special_hermite_polynomial_he(x, n)
+
+
+_special_hermite_polynomial_he_n_scalar = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.n_scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_he_n_scalar",
+)
+
+
+def special_hermite_polynomial_he_n_scalar(x: torch.Tensor, n: complex) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.n_scalar`."""
+    return _special_hermite_polynomial_he_n_scalar(x, n)
+
+
+_special_hermite_polynomial_he_n_scalar_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.n_scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_he_n_scalar_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_he_n_scalar_out(
+    x: torch.Tensor, n: complex, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.n_scalar_out`."""
+    return _special_hermite_polynomial_he_n_scalar_out(x, n, out=out)
+
+
+_special_hermite_polynomial_he_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_he_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_he_out(
+    x: torch.Tensor, n: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.out`."""
+    return _special_hermite_polynomial_he_out(x, n, out=out)
+
+
+_special_hermite_polynomial_he_x_scalar = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.x_scalar",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n"),
+    name="special_hermite_polynomial_he_x_scalar",
+)
+
+
+def special_hermite_polynomial_he_x_scalar(x: complex, n: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.x_scalar`."""
+    return _special_hermite_polynomial_he_x_scalar(x, n)
+
+
+_special_hermite_polynomial_he_x_scalar_out = Kernel(
+    "torch.ops.aten.special_hermite_polynomial_he.x_scalar_out",
+    TracerEventType.DygraphKernelLaunch,
+    ("x", "n", "out"),
+    name="special_hermite_polynomial_he_x_scalar_out",
+    writes=("out",),
+)
+
+
+def special_hermite_polynomial_he_x_scalar_out(
+    x: complex, n: torch.Tensor, *, out: torch.Tensor
+) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_hermite_polynomial_he.x_scalar_out`."""
+    return _special_hermite_polynomial_he_x_scalar_out(x, n, out=out)
+
+
+_special_i0 = Kernel(
+    "torch.ops.aten.special_i0.default",
+    TracerEventType.DygraphKernelLaunch,
+    ("self",),
+    name="special_i0",
+)
+
+
+def special_i0(self: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_i0.default`."""
+    return _special_i0(self)
+
+
+_special_i0_out = Kernel(
+    "torch.ops.aten.special_i0.out",
+    TracerEventType.DygraphKernelLaunch,
+    ("self", "out"),
+    name="special_i0_out",
+    writes=("out",),
+)
+
+
+def special_i0_out(self: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
+    """Launch `torch.ops.aten.special_i0.out`."""
+    return _special_i0_out(self, out=out)
