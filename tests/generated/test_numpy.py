@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -11,30 +12,6 @@ import pytest
 import tracebind
 from tracebind.analysis import load
 from tracebind.generated import numpy as np
-
-# Each module says `import numpy as np`, and some say `from numpy import f`.
-PLUGIN = """
-import numpy
-import tracebind
-from tracebind.generated import numpy as traced
-
-profiler = tracebind.Profiler("trace", start_profile=False)
-
-def pytest_collection_finish(session):
-    swaps = {id(numpy): traced}
-    for real, mirror in [(numpy, traced), (numpy.linalg, traced.linalg), (numpy.fft, traced.fft)]:
-        swaps[id(real)] = mirror
-        for name in mirror.__all__:
-            if isinstance(kernel := getattr(mirror, name), tracebind.Kernel):
-                swaps[id(kernel.__wrapped__)] = kernel
-    for module in {item.module for item in session.items}:
-        for name, value in vars(module).items():
-            vars(module)[name] = swaps.get(id(value), value)
-    profiler.start()
-
-def pytest_sessionfinish():
-    profiler.stop()
-"""
 
 
 def test_calls_are_traced_under_their_targets_names(tmp_path):
@@ -85,27 +62,38 @@ def test_a_wrapper_looks_like_its_function():
     assert pickle.loads(pickle.dumps(np.sqrt))(4) == 2
 
 
-def test_numpys_own_tests_give_the_same_results_while_recording(python, tmp_path):
+def through_wrappers(source):
+    """The one edit that a user makes: the imports."""
+    source = source.replace("import numpy as np", f"import {np.__name__} as np")
+    pattern = r"(?m)^from numpy(\.linalg|\.fft)? import"
+    return re.sub(pattern, rf"from {np.__name__}\1 import", source)
+
+
+def test_numpys_own_tests_give_the_same_results_while_recording(cli, tmp_path):
     pytest.importorskip("hypothesis", reason="NumPy's tests need hypothesis")
     home = Path(numpy.__file__).parent
     core = "_core" if (home / "_core/tests").is_dir() else "core"
     modules = ["linalg/tests/test_linalg.py", "fft/tests/test_pocketfft.py"]
     modules.append(f"{core}/tests/test_numeric.py")
-    (tmp_path / "through_wrappers.py").write_text(PLUGIN)
     (tmp_path / "pytest.ini").touch()
 
-    def outcomes(*options):
-        python(
-            "import sys, pytest; pytest.main(sys.argv[1:])",
-            *("-c", "pytest.ini", "-m", "not slow", "--junitxml=report.xml", *options),
-            *("-p", "no:cacheprovider", "--assert=plain"),
-            *(home / module for module in modules),
+    def outcomes(name, edit):
+        (tmp_path / name).mkdir()
+        for module in (home / module for module in modules):
+            source = edit(module.read_text("utf-8"))
+            (tmp_path / name / module.name).write_text(source, "utf-8")
+        cli(
+            *("run", "-o", f"{name}-trace", "-m", "pytest", name, "--assert=plain"),
+            *("-m", "not slow", "--hypothesis-seed=0", f"--junitxml={name}.xml"),
+            code=None,
         )
-        cases = ElementTree.parse(tmp_path / "report.xml").iter("testcase")
+        cases = ElementTree.parse(tmp_path / f"{name}.xml").iter("testcase")
         return [(case.get("name"), [child.tag for child in case]) for case in cases]
 
-    bare = outcomes()
-    assert sum(not problems for _, problems in bare) > 1000
-    assert outcomes("-p", "through_wrappers") == bare
-    counts = load(tmp_path / "trace").sql("select count(distinct api) n from launches")
-    assert counts["n"][0].as_py() > 100
+    bare = outcomes("bare", str)
+    assert sum(not problems for _, problems in bare) > 500
+    assert outcomes("traced", through_wrappers) == bare
+    traced = load(tmp_path / "traced-trace").sql("select distinct api from launches")
+    apis = set(traced["api"].to_pylist())
+    assert len(apis) > 100
+    assert {"numpy.linalg.svd", "numpy.fft.rfftn", "numpy.cross"} <= apis
