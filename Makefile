@@ -28,7 +28,7 @@ test: install $(VENV)/.test $(VENV)/.frameworks $(VENV)/.hta
 
 # Without PyTorch, Paddle, OpenCL, Dask or a browser.
 test-core: install $(VENV)/.test
-	$(PYTEST) -m "not frameworks and not gpu" $(ARGS)
+	$(PYTEST) -m "not (frameworks or install or gpu)" $(ARGS)
 
 lint: install $(VENV)/.test $(VENV)/.frameworks
 	$(BIN)/ruff check .

@@ -102,7 +102,7 @@ else:
         return value
 
     def __dir__():
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES} - {"TYPE_CHECKING"})
 
 
 __all__ = [

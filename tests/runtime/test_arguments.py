@@ -124,9 +124,20 @@ def test_none_of_an_arguments_methods_is_called(read_back, base):
         called.append(args)
         raise RuntimeError
 
-    names = "repr str eq hash getattr getattribute len iter bool index".split()
+    names = [
+        "repr",
+        "str",
+        "eq",
+        "hash",
+        "getattr",
+        "getattribute",
+        "len",
+        "iter",
+        "bool",
+        "index",
+    ]
     traps = {f"__{name}__": trap for name in names}
-    meta = type("Meta", (type,), {n: trap for n in ("__repr__", "__getattr__")})
+    meta = type("Meta", (type,), dict.fromkeys(("__repr__", "__getattr__"), trap))
     hostile = meta("Hostile", (base,), traps | {"__module__": "m"})
     (seen,) = read_back(hostile(2) if base is np.ndarray else hostile())
     assert not called

@@ -95,7 +95,7 @@ def test_the_recorder_under_address_and_undefined_behaviour_sanitizers(root, tmp
     probe = "from tracebind.runtime import _core; print(_core.__file__)"
     used = subprocess.check_output([sys.executable, "-c", probe], env=environment)
     assert used.decode().startswith(str(package))
-    files = "arguments kernel spans controls storage memory".split()
+    files = ["arguments", "kernel", "spans", "controls", "storage", "memory"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider"]
         + [f"--basetemp={tmp_path}/runs", "--capture=sys"]

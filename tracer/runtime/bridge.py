@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from enum import IntEnum
 from importlib import import_module
-from types import TracebackType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from ..generated.events import TracerEventType
@@ -15,6 +15,7 @@ from . import _core
 from .api import Api
 
 _UFUNC_METHODS = frozenset({"reduce", "accumulate", "reduceat", "outer", "at"})
+_EXTRAS = {"torch": "torch", "paddle": "paddle", "pyopencl": "opencl"}
 
 
 def connect() -> None:
@@ -59,9 +60,18 @@ def _declare(
     )
 
 
+def _import_library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name == name and name in _EXTRAS:
+            error.msg += f'; install it, or the extra: pip install ".[{_EXTRAS[name]}]"'
+        raise
+
+
 def _resolve(target: str) -> Callable[..., Any]:
     path, *parts = target.split(".")
-    found: Any = import_module(path)
+    found: Any = _import_library(path)
     for part in parts:
         path = f"{path}.{part}"
         try:
