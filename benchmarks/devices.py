@@ -56,7 +56,6 @@ def _opencl(folder: Path) -> Iterator[Row]:
     )
     source = "kernel void bump(global float *x) { x[get_global_id(0)] += 1; }"
     bare = cl.Kernel(cl.Program(context, source).build(), "bump")
-    wrapped = tracebind.Kernel("benchmark.bump", function=bare, device="opencl")
     x = cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)
 
     def launch(kernel: Callable[..., Any]) -> None:
@@ -64,7 +63,8 @@ def _opencl(folder: Path) -> Iterator[Row]:
             kernel(queue, (16,), None, x)
         queue.finish()
 
-    def recorded() -> float:
+    def recorded(device: str) -> float:
+        wrapped = tracebind.Kernel("benchmark.bump", function=bare, device=device)
         with tracebind.Profiler(tempfile.mkdtemp(dir=folder)) as profiler:
             start = time.perf_counter()
             launch(wrapped)
@@ -72,15 +72,18 @@ def _opencl(folder: Path) -> Iterator[Row]:
             profiler.step()
             return time.perf_counter() - start
 
-    times = interleave(
-        {"bare": lambda: timed(lambda: launch(bare)), "timed": recorded}, 31
-    )
-    each = {name: seconds / _LAUNCHES * 1e6 for name, seconds in times.items()}
+    cases = {
+        "bare": lambda: timed(lambda: launch(bare)),
+        "timed": lambda: recorded("opencl"),
+        "host": lambda: recorded("cpu"),
+    }
+    each = {name: s / _LAUNCHES * 1e6 for name, s in interleave(cases, 31).items()}
     yield Row(
         "Device-timed OpenCL launch, collection included, over a bare enqueue",
-        times["timed"] / times["bare"],
+        each["timed"] / each["bare"],
         at_most=1.3,
-        detail=f"{each['timed']:.1f} us, {each['bare']:.1f} us",
+        detail=f"{each['timed']:.1f} us, {each['bare']:.1f} us; "
+        f"{each['host']:.1f} us recorded with no timer",
     )
 
 

@@ -31,10 +31,10 @@ class Device:
 
 
 class Tensor:
-    def __init__(self, device="cuda:0", content=None):
+    def __init__(self, device="cuda:0"):
         self.device = Device(device)
         self.is_cuda = self.device.type == "cuda"
-        self.content = content
+        self.layout = "strided"
         self.streams = set()
 
     def numel(self):
@@ -44,6 +44,7 @@ class Tensor:
         return 4
 
     def record_stream(self, stream):
+        assert self.layout == "strided"
         self.streams.add(stream)
 
 
@@ -71,6 +72,7 @@ def simulated_torch():
             return event
 
         def wait_event(self, event):
+            require(event.captured or self not in state.captured, "capture isolation")
             self.queue.submit(event.stamp.result)
 
     class Event:
@@ -82,6 +84,7 @@ def simulated_torch():
             require(self.device_index in (None, stream.device_index), "another device")
             require(not (self.timing and stream in state.captured), "timed in capture")
             self.device_index = stream.device_index
+            self.captured = stream in state.captured
             self.stamp = stream.queue.submit(
                 lambda: time.monotonic_ns() + CLOCK_OFFSET_NS
             )
@@ -127,14 +130,14 @@ def simulated_torch():
             state.captured.clear()
 
     torch = types.ModuleType("torch")
-    torch.Tensor, torch.device = Tensor, Device
+    torch.Tensor, torch.device, torch.strided = Tensor, Device, "strided"
     torch._C = types.SimpleNamespace(DisableTorchFunction=contextlib.nullcontext)
     torch.cuda = types.SimpleNamespace(
         Event=Event,
         Stream=Stream,
         current_stream=current_stream,
         stream=stream,
-        is_available=lambda: True,
+        device_count=lambda: 2,
         is_initialized=lambda: True,
         is_current_stream_capturing=lambda: current_stream() in state.captured,
     )

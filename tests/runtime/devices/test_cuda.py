@@ -57,8 +57,7 @@ def test_the_launch_returns_and_its_time_comes_later(tmp_path, torch):
         gate.set()
     [row] = events(tmp_path)
     assert (row["event"], row["timer"], row["step"]) == ("Kernel", "cuda", 0)
-    assert abs(row["end_ns"] - times[0]) < 5e9
-    assert row["end_ns"] > row["queued_end_ns"] + 45_000_000
+    assert times[0] <= row["end_ns"] + 100_000 < times[0] + 5e9
 
 
 def test_events_are_pooled_by_device_and_follow_the_current_stream(tmp_path, torch):
@@ -88,6 +87,26 @@ def test_host_launches_get_no_device_time(tmp_path, torch):
         ("zeros", "Kernel", 1, 0),
         ("to", "Memcpy", 0, 64),
     ]
+
+
+def test_a_launch_is_timed_on_the_gpu_that_it_names_or_counted(tmp_path, torch):
+    make = Kernel("test.make", function=lambda *args, **kwargs: Tensor("cuda:1"))
+    with Profiler(tmp_path, device="cuda"):
+        make(Tensor("cpu"), "cuda:1")
+        make(device=1)
+        make("cudatoolkit")
+        torch.cuda.is_initialized = lambda: False
+        make("cuda:1")
+    assert [row["device"] for row in events(tmp_path)] == [1, 1]
+    assert load(tmp_path).lost == 2
+
+
+def test_a_sparse_tensor_can_be_an_input(torch):
+    x = Tensor()
+    x.layout = "sparse_coo"
+    with MicroBatch({"a": torch.cuda.Stream()}) as batch:
+        batch.stream("a").launch(id, x)
+    assert not x.streams
 
 
 @pytest.mark.parametrize(("device", "timed"), [(None, "op"), ("cuda", "outer")])
@@ -151,7 +170,7 @@ def test_a_program_can_be_captured(tmp_path, torch):
     with (
         Profiler(tmp_path),
         torch.simulation.capture(stream),
-        MicroBatch({"a": stream}) as batch,
+        MicroBatch({"a": stream, "unused": torch.cuda.Stream()}) as batch,
     ):
         a = batch.stream("a")
         a.launch(launch, Tensor())

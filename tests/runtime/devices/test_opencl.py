@@ -1,15 +1,23 @@
 """The OpenCL timer and executor, on a real driver."""
 
+import gc
 import json
+import random
+import sys
 import threading
 import time
+import types
 import weakref
 
 import numpy as np
 import pytest
+import yaml
 
+from tests.codegen.programs.building import run_source, source_of
 from tracebind import Kernel, MicroBatch, Profiler, TracerEventType
 from tracebind.analysis import load
+from tracebind.analysis.streams import analyse_streams, stream_waits
+from tracebind.runtime.devices import backlog
 
 pytestmark = pytest.mark.frameworks
 cl = pytest.importorskip("pyopencl", reason="needs pyopencl")
@@ -97,10 +105,65 @@ def test_device_time_is_the_drivers_on_the_hosts_clock(tmp_path, queue, x, spin,
     assert opened - slack <= row["start_ns"] < row["end_ns"] <= finished + slack
 
 
+def test_quick_launches_from_threads_keep_their_own_times(tmp_path, context, x):
+    queues = [new_queue(context) for _ in range(3)]
+    fill = Kernel("pyopencl.enqueue_fill_buffer", device="opencl")
+    outer = Kernel("test.outer", function=lambda *args: fill(*args), device="opencl")
+    events = {}
+
+    def launch():
+        own = events[threading.get_native_id()] = []
+        for n in range(400):
+            kernel = outer if n % 7 == 0 else fill
+            own.append(kernel(queues[n % 3], x, np.float32(0), 0, 4))
+
+    with Profiler(tmp_path):
+        threads = [threading.Thread(target=launch) for _ in range(2)]
+        for action in (threading.Thread.start, threading.Thread.join):
+            for thread in threads:
+                action(thread)
+    trace = load(tmp_path)
+    for tid, own in events.items():
+        rows = trace.rows(
+            "select name, event, stream, end_ns - start_ns as ns from device_events"
+            " where tid = ? order by queued_ns",
+            [tid],
+        )
+        assert [row["ns"] for row in rows] == [
+            each.profile.end - each.profile.start for each in own
+        ]
+        assert {(row["name"], row["event"]) for row in rows} == {
+            ("enqueue_fill_buffer", "Memset")
+        }
+        assert len({(n % 3, row["stream"]) for n, row in enumerate(rows)}) == 3
+    assert not trace.warnings
+
+
+def test_each_unfinished_command_is_counted(
+    tmp_path, monkeypatch, queue, x, spin, gate
+):
+    monkeypatch.setattr(backlog, "PATIENCE_S", 0.05)
+    with Profiler(tmp_path, device="opencl"):
+        spin(queue, x, wait_for=[gate.event])
+        for _ in range(4):
+            spin(queue, x)
+    assert (load(tmp_path).count("device_events"), load(tmp_path).lost) == (0, 5)
+
+
+def test_no_event_or_queue_outlives_the_recording(tmp_path, queue, x, spin):
+    with Profiler(tmp_path, device="opencl"):
+        events = [spin(queue, x) for _ in range(3)]
+    counts = [sys.getrefcount(each) for each in [*events, spin(queue, x)]]
+    assert counts == [counts[-1] + 1] * 3 + [counts[-1]]
+    timer = sys.modules["tracebind.runtime.devices.opencl"].Timer
+    gc.collect()
+    assert not any(type(each) is timer for each in gc.get_objects())
+
+
 def test_sync_enable_waits(tmp_path, queue, x, spin):
     with Profiler(tmp_path, device="opencl", sync_enable=True):
-        assert spin(queue, x).command_execution_status == 0
-    assert load(tmp_path).count("device_events") == 1
+        assert [spin(queue, x).command_execution_status for _ in range(3)] == [0] * 3
+    assert load(tmp_path).count("device_events") == 3
 
 
 def test_copies_fills_and_arrays_are_timed_and_not_kept(tmp_path, queue, x):
@@ -163,6 +226,65 @@ def test_wait_for_on_another_queue_is_a_wait(tmp_path, context, queue, x, spin):
         held["launch_id"],
     )
     assert source["end_ns"] == record["end_ns"] <= wait["end_ns"] <= held["start_ns"]
+
+
+def test_a_wait_for_an_untraced_event_is_a_wait_too(tmp_path, context, queue, x, spin):
+    with Profiler(tmp_path, device="opencl"):
+        spin(queue, x)
+        spin(new_queue(context), x, [cl.enqueue_marker(queue)])
+    [wait] = stream_waits(load(tmp_path))
+    assert wait.source.end_ns <= wait.end_ns <= wait.held.start_ns
+
+
+MIX = """kernel void mix_in(global uint *into, global const uint *from, uint rounds) {
+    uint v = into[0] * 31 + from[0];
+    for (uint i = 0; i < rounds; i++) v = v * 1664525 + 1013904223 + (v >> 7);
+    into[0] = v;
+}"""
+
+
+def test_random_programs_on_queues_equal_a_run_on_one(tmp_path, context):
+    bare = cl.Kernel(cl.Program(context, MIX).build(), "mix_in")
+
+    def mix(queue, into, source, rounds):
+        return bare(queue, (1,), None, into, source, np.uint32(rounds))
+
+    rng = random.Random(0)
+    instructions = [
+        {
+            "call": "k.mix",
+            "args": [
+                "$stream",
+                *(pair := rng.sample("uvwxy", 2)),
+                rng.choice([1, 200_000]),
+            ],
+            "writes": pair[:1],
+            "stream": rng.choice("abc"),
+        }
+        for _ in range(60)
+    ]
+    spec = {"name": "p", "inputs": list("uvwxy"), "instructions": instructions}
+    source = source_of(tmp_path, yaml.safe_dump({"module": "m", "programs": [spec]}))
+    kernel = Kernel(
+        "k.mix", TracerEventType.StaticKernelLaunch, function=mix, writes=("1",)
+    )
+    program = run_source(source, types.SimpleNamespace(mix=kernel))["p"]
+
+    def run(queues):
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        host = np.arange(5, dtype=np.uint32).reshape(5, 1)
+        buffers = [cl.Buffer(context, flags, hostbuf=row) for row in host]
+        with MicroBatch(dict(zip("abc", queues, strict=True))) as batch:
+            program(*buffers, batch=batch)
+        for row, buffer in zip(host, buffers, strict=True):
+            cl.enqueue_copy(queues[0], row, buffer)
+        return host.tolist()
+
+    expected = run([new_queue(context)] * 3)
+    with Profiler(tmp_path / "trace", record_addresses=True):
+        assert run([new_queue(context) for _ in "abc"]) == expected
+    [rank] = analyse_streams(load(tmp_path / "trace"))
+    assert (rank.usage.events, rank.races) == (60, [])
 
 
 def test_queues_and_threads_wait_for_each_other(tmp_path, context, x, spin, gate):

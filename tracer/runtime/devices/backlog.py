@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import records
-from .timers import DeviceEvent, DeviceTimer, UntimedError
+from .timers import DeviceEvent, DeviceTimer, StreamTimer, UntimedError
 
 # Writes the records for finished work, given the launch that it belongs to.
 Sink = Callable[[Sequence[DeviceEvent], int], None]
@@ -17,8 +17,8 @@ Entry = tuple[DeviceTimer, Any, Sink, int]
 
 # How long the end of a window waits while no work at all finishes.
 PATIENCE_S = 10.0
-_INTERVAL_NS = 2_000_000
-_FIRST_SWEEP = 4096
+INTERVAL_NS = 2_000_000
+_FIRST_SWEEP = 256
 _MOST_REASONS = 32
 
 
@@ -54,7 +54,7 @@ class Backlog:
             if len(entries) >= self._sweep_at:
                 self._sweep()
                 self._sweep_at = max(_FIRST_SWEEP, 2 * len(entries))
-            self._due_ns = records.now() + _INTERVAL_NS
+            self._due_ns = records.now() + INTERVAL_NS
         finally:
             self._lock.release()
 
@@ -62,13 +62,15 @@ class Backlog:
         """Wait for all work, unless the devices stop making progress."""
         with self._lock:
             deadline = time.monotonic() + PATIENCE_S
-            pause = 50e-6
+            pause, left = 50e-6, self._outstanding()
             while self._entries:
-                if self._sweep():
+                self._sweep()
+                before, left = left, self._outstanding()
+                if left < before:
                     deadline = time.monotonic() + PATIENCE_S
                     self._stalled = 0
-                elif time.monotonic() >= deadline or self._stalled >= len(self):
-                    self._stalled = len(self)
+                elif time.monotonic() >= deadline or self._stalled >= left:
+                    self._stalled = left
                     return
                 else:
                     time.sleep(pause)
@@ -76,13 +78,13 @@ class Backlog:
 
     def close(self) -> None:
         self.drain()
-        if unfinished := len(self):
-            self._entries.clear()
+        if unfinished := self._outstanding():
             records.notice(
                 f"Device time is missing for {unfinished} launches or waits: their "
                 f"work had not finished {PATIENCE_S:g} s after the recording ended",
                 unfinished,
             )
+        self._entries.clear()
         for reason, count in self._untold.items():
             if count:
                 records.notice(
@@ -90,7 +92,7 @@ class Backlog:
                 )
         self._untold.clear()
 
-    def lose(self, error: Exception) -> None:
+    def lose(self, error: Exception, count: int = 1) -> None:
         """Tell of a reason at once, and of its repeats at the end."""
         if not isinstance(error, UntimedError) and records.raised_by_signal(
             error.__traceback__
@@ -102,13 +104,13 @@ class Backlog:
         if reason not in self._untold and len(self._untold) >= _MOST_REASONS:
             reason = "the timer failed for other reasons"
         if reason in self._untold:
-            self._untold[reason] += 1
+            self._untold[reason] += count
         else:
             self._untold[reason] = 0
-            records.notice(f"Device time is missing: {reason}", 1)
+            records.notice(f"Device time is missing: {reason}", count)
 
-    def __len__(self) -> int:
-        return len(self._entries)
+    def _outstanding(self) -> int:
+        return sum(_count(timer, work) for timer, work, _, _ in self._entries.copy())
 
     def _settle(
         self, timer: DeviceTimer, work: Any, sink: Sink, launch_ns: int
@@ -119,19 +121,21 @@ class Backlog:
                 return False
             sink(events, launch_ns)
         except Exception as error:
-            self.lose(error)
+            self.lose(error, max(1, _count(timer, work)))
         return True
 
-    def _sweep(self) -> bool:
-        """Look at every entry, and say whether any had finished."""
+    def _sweep(self) -> None:
+        """Look at every entry, and not only up to the first that is unfinished."""
         entries = self._entries
-        count = len(entries)
         unfinished = []
         try:
-            for _ in range(count):
+            for _ in range(len(entries)):
                 if not self._settle(*entries[0]):
                     unfinished.append(entries[0])
                 entries.popleft()
         finally:
             entries.extendleft(reversed(unfinished))
-        return len(unfinished) < count
+
+
+def _count(timer: DeviceTimer, work: Any) -> int:
+    return timer.outstanding(work) if isinstance(timer, StreamTimer) else 1

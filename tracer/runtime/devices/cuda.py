@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from ...generated.events import TracerEventType
 from ..records import notice, now
 from .identity import stream_id
-from .timers import DeviceEvent, StreamTimer
+from .timers import DeviceEvent, StreamTimer, UntimedError
 
 # A plain import would make every user's type checker read all of PyTorch.
 torch: Any = importlib.import_module("torch")
@@ -19,6 +20,8 @@ torch: Any = importlib.import_module("torch")
 _ANCHOR_EVERY_NS = 1_000_000_000
 _ANCHOR_SPIN_NS = 200_000
 _MOST_ITEMS = 16
+_NOT_STARTED = object()
+_GPU = re.compile("cuda(:[0-9]+)?")
 
 
 def cuda_stream_id(stream: Any) -> int:
@@ -86,10 +89,10 @@ class _Nesting(threading.local):
 
 class Timer(StreamTimer):
     def __init__(self) -> None:
-        if not torch.cuda.is_available():
+        # Unlike `is_available`, this leaves CUDA usable in a child that is forked later.
+        if not torch.cuda.device_count():
             raise RuntimeError(
-                'the device timer "cuda" needs a GPU, and torch.cuda.is_available() '
-                "is False"
+                'the device timer "cuda" needs a GPU; PyTorch finds none'
             )
         self._devices: dict[int, _Device] = {}
         self._nesting = _Nesting()
@@ -103,15 +106,10 @@ class Timer(StreamTimer):
             return None
         # Asking for the current stream would start CUDA, and forbid a later fork.
         if not declared and not torch.cuda.is_initialized():
-            return None
+            return _NOT_STARTED
         tensors = _tensors((*args, *kwargs.values()))
         source = next((device for device, _ in tensors if device.type == "cuda"), None)
-        target = kwargs.get("device")
-        if source is None and type(target) in (str, torch.device):
-            named = torch.device(target)
-            stream = torch.cuda.current_stream(named if named.type == "cuda" else None)
-        else:
-            stream = torch.cuda.current_stream(source)
+        stream = torch.cuda.current_stream(source or _named_gpu(args, kwargs))
         if self._in_capture(stream):
             return None
         device = self._device(stream)
@@ -123,19 +121,31 @@ class Timer(StreamTimer):
     def after(self, token: Any, launch_ns: int, result: Any) -> Any:
         if token is None:
             return None
+        if token is _NOT_STARTED:
+            if any(place.type == "cuda" for place, _ in _tensors((result,))):
+                raise UntimedError(
+                    "the launch that starts CUDA cannot be timed. Call "
+                    "torch.cuda.init() before it"
+                )
+            return None
         begun, declared, timed, from_gpu, inputs = token
         nesting = self._nesting
         nesting.claimed = False
         device = self._device(begun.stream)
         outputs = _tensors((result,))
-        to_gpu = any(place.type == "cuda" for place, _ in outputs)
+        gpus = {place.index for place, _ in outputs if place.type == "cuda"}
         if (
             nesting.timed != timed
-            or not (declared or from_gpu or to_gpu)
+            or not (declared or from_gpu or gpus)
             or self._in_capture(begun.stream)
         ):
             device.pool.append(begun.start)
             return None
+        if gpus and not from_gpu and begun.stream.device_index not in gpus:
+            raise UntimedError(
+                "a launch ran on a GPU that was neither current nor named in its "
+                "arguments. Make it current with torch.cuda.device"
+            )
         nesting.timed += 1
         work = begun._replace(end=device.record(begun.stream))
         if len(outputs) == len(inputs) == 1 and outputs[0][0] != inputs[0][0]:
@@ -197,9 +207,19 @@ class Timer(StreamTimer):
 
 def _is_capturing(stream: Any) -> bool:
     if stream == torch.cuda.current_stream():
-        return torch.cuda.is_current_stream_capturing()
+        return bool(torch.cuda.is_current_stream_capturing())
     with torch.cuda.stream(stream):
-        return torch.cuda.is_current_stream_capturing()
+        return bool(torch.cuda.is_current_stream_capturing())
+
+
+def _named_gpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The GPU in `zeros(4, device=1)` or `to(x, "cuda:1")`, or None."""
+    if type(index := kwargs.get("device")) is int:
+        return torch.device(f"cuda:{index}")
+    for value in (kwargs.get("device"), *args):
+        if type(value) in (str, torch.device) and _GPU.fullmatch(str(value)):
+            return torch.device(value)
+    return None
 
 
 def _tensors(values: Iterable[Any]) -> list[tuple[Any, int]]:

@@ -80,10 +80,11 @@ def write_sync(
     )  # fmt: skip
 
 
-def write_host_wait(start_ns: int, event_id: int, name: str) -> None:
+def write_host_wait(start_ns: int | None, event_id: int, name: str) -> None:
     """The caller has waited, so whatever is launched from now on follows the event."""
     if Timeline.active is not None:
+        end_ns = records.now()
         at = DeviceEvent(
-            start_ns, records.now(), device=THREAD_DEVICE, stream=HOST_STREAM
+            start_ns or end_ns, end_ns, device=THREAD_DEVICE, stream=HOST_STREAM
         )
         write_sync(SyncOp.Wait, at, event_id, name, 0)

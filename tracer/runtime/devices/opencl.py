@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from ...generated.events import TracerEventType
 from ...generated.records import SyncOp
+from .. import _core
+from ..extensions import Watch
 from ..records import now
+from . import _commands
+from .backlog import INTERVAL_NS
 from .identity import context_id, event_ids, stream_id
 from .lanes import write_sync
 from .timers import DeviceEvent, StreamTimer, UntimedError
@@ -17,21 +24,16 @@ from .timers import DeviceEvent, StreamTimer, UntimedError
 _Event = cl.Event
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _QUEUE = cl.event_info.COMMAND_QUEUE
-_TYPE = cl.event_info.COMMAND_TYPE
 _QUEUED = cl.profiling_info.QUEUED
-_START = cl.profiling_info.START
 _END = cl.profiling_info.END
 
 _SAMPLE_EVERY_NS = 100_000_000
-# An event that was queued this long before a launch is not that launch's work.
-_STALE_NS = 1_000_000
 _MOST_QUEUES = 64
-_REMEMBERED = 4096
 
 
-def _event_type(command: str) -> TracerEventType | None:
+def _event_type(command: str) -> int:
     if command in ("MARKER", "BARRIER", "USER"):
-        return None
+        return 0
     if "FILL" in command:
         return TracerEventType.Memset
     if any(
@@ -41,11 +43,15 @@ def _event_type(command: str) -> TracerEventType | None:
     return TracerEventType.Kernel
 
 
-_EVENT_TYPES = {
-    getattr(cl.command_type, name): _event_type(name)
-    for name in dir(cl.command_type)
-    if name.isupper()
-}
+_EVENT_TYPES = defaultdict(
+    lambda: int(TracerEventType.Kernel),
+    {
+        getattr(cl.command_type, name): _event_type(name)
+        for name in dir(cl.command_type)
+        if name.isupper()
+    },
+)
+_commands.connect(os.fsencode(cl._cl.__file__), _Event, _EVENT_TYPES, _core.append)
 
 
 def queue_id(queue: Any) -> int:
@@ -99,92 +105,90 @@ class _Queue:
         self.profiled = bool(
             queue.properties & cl.command_queue_properties.PROFILING_ENABLE
         )
-        self.end_ns = 0
+
+    def stretch(self, start_ns: int, end_ns: int) -> DeviceEvent:
+        return DeviceEvent(start_ns, end_ns, 0, self.device, self.context, self.id)
+
+
+class _Work(NamedTuple):
+    event: Any
+    queue: _Queue
+    sample: _Sample
+    # The event's command and those that joined it, or None if it is a mark.
+    run: _commands.Run | None
+    # The events that the command waits for, or the mark at which this one starts.
+    earlier: list[Any]
+    launch_ns: int = 0
 
 
 class Timer(StreamTimer):
+    """Most launches never reach Python: they join their queue's latest `Run` in C."""
+
     def __init__(self) -> None:
         self._queues: dict[int, _Queue] = {}
         self._clocks: dict[int, _Clock] = {}
-        # Recent work by (address, queued stamp), since addresses are used again.
-        self._recent: dict[tuple[int, int], tuple[DeviceEvent, int]] = {}
-        self._older: dict[tuple[int, int], tuple[DeviceEvent, int]] = {}
+        _commands.forget()
 
-    def before(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], declared: bool
-    ) -> Any:
-        # A declared wrapper may pass `wait_for` by position, where it comes last.
-        waits = kwargs.get("wait_for") if kwargs else args[-1] if args else None
-        if (
-            type(waits) in (list, tuple)
-            and waits
-            and issubclass(type(waits[0]), _Event)
-        ):
-            return declared, [_plain(each) for each in waits]
-        return declared, None
+    def watch(self, general: Watch, declared: bool, tail: bytes, sync: bool) -> Watch:
+        def after(waits: Any, launch_ns: int, result: Any, raised: bool) -> None:
+            general.after((self, (declared, waits, tail)), launch_ns, result, raised)
 
-    def after(self, token: Any, launch_ns: int, result: Any) -> Any:
+        return SimpleNamespace(
+            before=_commands.waits_of,
+            after=after if sync else _commands.joining(tail, after),
+        )
+
+    def after(self, token: Any, launch_ns: int, result: Any) -> _Work | None:
+        declared, waits, tail = token
         event = result if type(result) is _Event else _event_of(result)
         if event is None:
-            if token[0]:
+            if declared:
                 raise UntimedError(
                     "a launch on an OpenCL device returned no event. Return the "
                     'pyopencl.Event, or give an API that queues nothing "device: cpu"'
                 )
             return None
         native = event.get_info(_QUEUE)
-        if native is None:
+        if native is None or not launch_ns:
             return None
         queue, sample = self._place(native, launch_ns)
-        return event, queue, sample, launch_ns, token[1]
+        earlier = [_plain(each) for each in waits or () if isinstance(each, _Event)]
+        place = queue.device, queue.context, queue.id
+        run = _commands.Run(event, launch_ns, tail, place, launch_ns + INTERVAL_NS)
+        return _Work(event, queue, sample, run, earlier, launch_ns)
 
-    def mark(self, stream: Any, since: Any = None) -> Any:
+    def mark(self, stream: Any, since: _Work | None = None) -> _Work:
         queue, sample = self._place(stream, now())
-        return cl.enqueue_marker(stream), queue, sample, None, since and since[0]
+        marker = cl.enqueue_marker(stream)
+        return _Work(marker, queue, sample, None, [since.event if since else marker])
 
-    def poll(self, work: Any) -> Sequence[DeviceEvent] | None:
-        event, queue, sample, launch_ns, earlier = work
-        status = event.get_info(_STATUS)
-        if status < 0:
-            raise UntimedError(f"an OpenCL command failed with status {status}")
-        offset = sample.offset
-        if status > 0 or (offset is None and (offset := sample.read()) is None):
+    def poll(self, work: _Work) -> Sequence[DeviceEvent] | None:
+        event, queue, sample, run, earlier, _ = work
+        offset = sample.read()
+        if offset is None or not (
+            _has_ended(event) if run is None else run.settle(offset)
+        ):
             # Some drivers hold commands back until a flush.
             queue.queue.flush()
             return None
-        stamp = event.get_profiling_info
-        end = stamp(_END) + offset
-        if launch_ns is None:
-            start = (
-                end if earlier is None else earlier.get_profiling_info(_END) + offset
-            )
-            return [DeviceEvent(start, end, 0, queue.device, queue.context, queue.id)]
-        kind = _EVENT_TYPES.get(event.get_info(_TYPE), TracerEventType.Kernel)
-        queued = stamp(_QUEUED)
-        key = event.int_ptr, queued
-        # An outer launch often returns the event of an inner one.
-        if key in self._recent or key in self._older:
-            return ()
-        if launch_ns - queued - offset > _STALE_NS:
-            return ()
-        start = stamp(_START) + offset
-        done = DeviceEvent(start, end, kind or 0, queue.device, queue.context, queue.id)
+        if run is None:
+            start, end = (e.get_profiling_info(_END) for e in (*earlier, event))
+            return [queue.stretch(start + offset, end + offset)]
         if earlier:
-            self._write_waits(
-                earlier, done, max(queue.end_ns, queued + offset), launch_ns
-            )
-        queue.end_ns = end
-        if len(self._recent) >= _REMEMBERED:
-            self._older, self._recent = self._recent, {}
-        self._recent[key] = done, launch_ns
-        return () if kind is None else (done,)
+            self._write_waits(work, offset)
+        if run.status:
+            raise UntimedError(f"an OpenCL command failed with status {run.status}")
+        return ()
 
-    def wait(self, work: Any) -> Sequence[DeviceEvent]:
-        work[0].wait()
+    def wait(self, work: _Work) -> Sequence[DeviceEvent]:
+        work.event.wait()
         return super().wait(work)
 
+    def outstanding(self, work: _Work) -> int:
+        return 1 if work.run is None else len(work.run)
+
     def _place(self, native: Any, time_ns: int) -> tuple[_Queue, _Sample]:
-        queue = self._queues.get(native.int_ptr) or self._meet(native)
+        queue = self._queue(native)
         if not queue.profiled:
             raise UntimedError(
                 f"OpenCL queue {queue.id} has no timestamps. Create it with "
@@ -195,33 +199,47 @@ class Timer(StreamTimer):
             sample = queue.sample = _Sample(native, queue.clock)
         return queue, sample
 
-    def _meet(self, native: Any) -> _Queue:
+    def _queue(self, native: Any) -> _Queue:
+        if known := self._queues.get(native.int_ptr):
+            return known
         if len(self._queues) >= _MOST_QUEUES:
             self._queues = {}
         clock = self._clocks.setdefault(native.device.int_ptr, _Clock())
         return self._queues.setdefault(native.int_ptr, _Queue(native, clock))
 
-    def _write_waits(
-        self, events: list[Any], held: DeviceEvent, since_ns: int, launch_ns: int
-    ) -> None:
+    def _write_waits(self, work: _Work, offset: int) -> None:
         """Turn the `wait_for` of a launch into records of its waits for other queues."""
-        for event in events:
-            try:
-                key = event.int_ptr, event.get_profiling_info(_QUEUED)
-            except cl.Error:
+        held = _commands.look_up(work.event)
+        if held is None or held[0] != work.launch_ns:
+            return
+        launch_ns, free_ns, start_ns, _ = held
+        queued_ns = work.event.get_profiling_info(_QUEUED) + offset
+        since_ns = min(max(free_ns, queued_ns), start_ns)
+        for event in work.earlier:
+            if (native := event.get_info(_QUEUE)) is None:
                 continue
-            source, source_ns = (
-                self._recent.get(key) or self._older.get(key) or (held, 0)
-            )
-            if source.stream == held.stream:
+            source = self._queue(native)
+            if source.id == work.queue.id or not source.profiled:
                 continue
-            number = next(event_ids)
-            name = f"event of queue {source.stream}"
-            record = source._replace(start_ns=source.end_ns)
+            if found := _commands.look_up(event):
+                source_ns, _, _, end_ns = found
+            elif source.clock.offset is not None:
+                source_ns = 0
+                end_ns = event.get_profiling_info(_END) + source.clock.offset
+            else:
+                continue
+            number, name = next(event_ids), f"event of queue {source.id}"
+            record = source.stretch(end_ns, end_ns)
             write_sync(SyncOp.Record, record, number, name, source_ns)
-            start = min(since_ns, held.start_ns)
-            wait = held._replace(start_ns=start, end_ns=max(start, source.end_ns))
+            wait = work.queue.stretch(since_ns, max(since_ns, end_ns))
             write_sync(SyncOp.Wait, wait, number, name, launch_ns)
+
+
+def _has_ended(event: Any) -> bool:
+    status: int = event.get_info(_STATUS)
+    if status < 0:
+        raise UntimedError(f"an OpenCL command failed with status {status}")
+    return status == 0
 
 
 def _plain(event: Any) -> Any:

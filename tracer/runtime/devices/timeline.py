@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import threading
 from collections.abc import Sequence
@@ -14,7 +15,14 @@ from ..api import Api
 from ..extensions import Extension, Watch
 from .backlog import Backlog
 from .identity import THREAD_DEVICE
-from .timers import HOST, DeviceEvent, DeviceTimer, UntimedError, make_timer
+from .timers import (
+    HOST,
+    DeviceEvent,
+    DeviceTimer,
+    StreamTimer,
+    UntimedError,
+    make_timer,
+)
 
 if TYPE_CHECKING:
     from .lanes import Lane
@@ -82,9 +90,21 @@ class Timeline(Extension):
             return _StaticWatch(self, api, name)
         if name is None:
             return None
-        return _DeviceWatch(self, api.name, name, api.device is not None, None)
+        return self.timing(name, api.device is not None, _tail(api.name, name, None))
+
+    def timing(self, name: str, declared: bool, tail: bytes) -> Watch:
+        """A watch that times launches with this timer, and ends their records in `tail`."""
+        general = _DeviceWatch(self, name, declared, tail)
+        if isinstance(timer := self._timer_or_reason(name), StreamTimer):
+            return timer.watch(general, declared, tail, self.sync)
+        return general
 
     def timer(self, name: str) -> DeviceTimer:
+        if isinstance(timer := self._timer_or_reason(name), str):
+            raise UntimedError(timer)
+        return timer
+
+    def _timer_or_reason(self, name: str) -> DeviceTimer | str:
         timer = self._timers.get(name)
         if timer is None:
             try:
@@ -92,14 +112,13 @@ class Timeline(Extension):
             except Exception as error:
                 timer = str(error)
             timer = self._timers.setdefault(name, timer)
-        if isinstance(timer, str):
-            raise UntimedError(timer)
         return timer
 
 
 _inherited: list[object] = []
 
 
+@functools.lru_cache(1024)
 def _tail(kernel: str, timer: str, stream: str | None) -> bytes:
     facts = {"name": kernel, "timer": timer}
     return json.dumps(facts if stream is None else facts | {"stream": stream}).encode()
@@ -109,18 +128,12 @@ class _DeviceWatch:
     """Times the launches of one API with one timer."""
 
     def __init__(
-        self,
-        timeline: Timeline,
-        kernel: str,
-        timer: str,
-        declared: bool,
-        stream: str | None,
+        self, timeline: Timeline, timer: str, declared: bool, tail: bytes
     ) -> None:
         self._timeline = timeline
         self._timer = timer
         self._declared = declared
-        self._kernel = kernel
-        self._tail = _tail(kernel, timer, stream)
+        self._tail = tail
 
     def before(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
@@ -137,7 +150,7 @@ class _DeviceWatch:
         timer, token = token
         try:
             work = timer.after(token, launch_ns, None if raised else result)
-            if work is None:
+            if work is None or not launch_ns:
                 return
             timeline.measured = True
             if timeline.sync:
@@ -170,7 +183,7 @@ class _StaticWatch:
         self._timeline = timeline
         self._api = api
         self._timer = timer
-        self._watches: dict[tuple[str, str | None], _DeviceWatch] = {}
+        self._watches: dict[tuple[str, str | None], Watch] = {}
 
     def before(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # Launches nested in this one are not instructions of the stream.
@@ -186,9 +199,8 @@ class _StaticWatch:
         watch = self._watches.get((timer, stream))
         if watch is None:
             declared = stream is not None or self._api.device is not None
-            watch = _DeviceWatch(
-                self._timeline, self._api.name, timer, declared, stream
-            )
+            tail = _tail(self._api.name, timer, stream)
+            watch = self._timeline.timing(timer, declared, tail)
             self._watches[timer, stream] = watch
         return lane, watch, watch.before(args, kwargs)
 

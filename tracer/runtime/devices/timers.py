@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...generated.events import TracerEventType
+from ..extensions import Watch
 
 
 class DeviceEvent(NamedTuple):
@@ -67,6 +68,14 @@ class StreamTimer(DeviceTimer):
     @abc.abstractmethod
     def mark(self, stream: Any, since: Any = None) -> Any:
         """Work that ends when `stream` gets here, and starts at the mark `since`."""
+
+    def watch(self, general: Watch, declared: bool, tail: bytes, sync: bool) -> Watch:
+        """The watch for one API, which may be quicker than the general one."""
+        return general
+
+    def outstanding(self, work: Any) -> int:
+        """How many launches or waits the work has yet to account for."""
+        return 1
 
 
 class UntimedError(Exception):
