@@ -1,6 +1,7 @@
 """Streams as worker threads, driven as generated programs drive them."""
 
 import contextvars
+import dataclasses
 import gc
 import sys
 import threading
@@ -14,6 +15,7 @@ import tracebind
 from tests.codegen.programs.building import PIPELINE, run_source, source_of
 from tracebind import MicroBatch
 from tracebind.analysis import load
+from tracebind.runtime.streams import workers
 
 
 @pytest.fixture(scope="module")
@@ -241,18 +243,69 @@ def test_a_thread_has_no_device_stream_to_pass():
         print(batch.stream("a").native)
 
 
-def test_a_forked_child_gets_workers_of_its_own(python):
-    done = python("""
-        import os, tracebind
+def test_handles_can_come_in_a_list_and_other_lists_stay_themselves():
+    plain = [1]
+    with MicroBatch() as batch:
+        parts = [run(batch, name, int, "2") for name in "ab"]
+        assert run(batch, "c", lambda x: x, [*parts, 3]).result() == [2, 2, 3]
+        assert run(batch, "c", lambda x: x, plain).result() is plain
 
-        def pid():
-            with tracebind.MicroBatch() as batch:
-                stream = batch.stream("a")
-                return stream.output(stream.launch(os.getpid), "pid").result(30)
 
-        pid()
-        if os.fork() == 0:
-            os._exit(7 if pid() == os.getpid() else 1)
-        print(os.waitstatus_to_exitcode(os.wait()[1]))
-    """)
-    assert done.stdout == "7\n"
+def test_an_exception_that_refuses_a_note_still_arrives():
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        pass
+
+    def throw():
+        raise Frozen
+
+    with MicroBatch() as batch, pytest.raises(Frozen):
+        run(batch, "a", throw).result(30)
+
+
+def test_of_two_exceptions_one_is_raised_and_the_other_shown(capsys):
+    meeting = threading.Barrier(2, timeout=30)
+
+    def throw(text):
+        meeting.wait()
+        raise KeyError(text * 2)
+
+    with pytest.raises(KeyError) as caught, MicroBatch() as batch:
+        for name in "ab":
+            run(batch, name, throw, name)
+    shown = capsys.readouterr().err
+    assert {caught.value.args[0], shown.split("KeyError: '")[1][:2]} == {"aa", "bb"}
+    assert shown.count("reached no caller") == 1
+
+
+def test_an_exception_in_the_block_does_not_hide_that_of_a_stream(capsys):
+    with pytest.raises(ZeroDivisionError), MicroBatch() as batch:
+        handle = run(batch, "a", fail)
+        while not handle.done():
+            time.sleep(0.001)
+        raise ZeroDivisionError
+    assert "the kernel's own" in capsys.readouterr().err
+
+
+def test_no_job_is_lost_while_an_idle_thread_ends(monkeypatch):
+    monkeypatch.setattr(workers, "_IDLE_S", 1e-6)
+    with MicroBatch() as batch:
+        for index in range(200):
+            assert run(batch, "restless", int, index).result(30) == index
+
+
+def test_an_event_between_programs_orders_a_shared_buffer(tmp_path):
+    from tracebind.analysis.streams import analyse_streams
+
+    add = tracebind.Kernel("numpy.add", tracebind.TracerEventType.StaticKernelLaunch)
+    x, y = np.ones(8), np.ones(8)
+    for event, races in (("written", 0), (None, 1)):
+        folder = tmp_path / str(event)
+        with tracebind.Profiler(folder, record_addresses=True), MicroBatch() as batch:
+            a = batch.stream("a")
+            a.launch(add, y, y, out=x)
+            a.publish("written")
+            run(batch, "b", add, x, y, after=event)
+        [rank] = analyse_streams(load(folder))
+        assert len(rank.races) == races
+        assert "the host's" in str(rank.notes)

@@ -9,17 +9,18 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-Ambient = Callable[[Callable[[], None]], None]
+Ambient = Callable[..., None]
 
 
 def capture() -> Ambient:
-    """Return a function that runs a job, on any thread, as if on this one."""
-    run = contextvars.copy_context().run
-    torch = sys.modules.get("torch")
-    if not hasattr(torch, "is_inference_mode_enabled"):
-        return run
-    modes = _torch_modes(torch)
-    return (lambda job: run(_under, modes, job)) if modes else run
+    """Return a function that calls another, on any thread, as if on this one."""
+    run: Ambient = contextvars.copy_context().run
+    torch, paddle = sys.modules.get("torch"), sys.modules.get("paddle")
+    # A library that another thread is still importing lacks the later names.
+    modes = _torch_modes(torch) if torch and hasattr(torch, "autocast") else []
+    if paddle and hasattr(paddle, "is_grad_enabled") and not paddle.is_grad_enabled():
+        modes.append(paddle.no_grad)
+    return functools.partial(run, _under, modes) if modes else run
 
 
 def _torch_modes(torch: Any) -> list[Callable[[], Any]]:
@@ -35,8 +36,10 @@ def _torch_modes(torch: Any) -> list[Callable[[], Any]]:
     return modes
 
 
-def _under(modes: list[Callable[[], Any]], job: Callable[[], None]) -> None:
+def _under(
+    modes: list[Callable[[], Any]], job: Callable[..., None], *args: Any
+) -> None:
     with contextlib.ExitStack() as stack:
         for mode in modes:
             stack.enter_context(mode())
-        job()
+        job(*args)

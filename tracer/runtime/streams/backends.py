@@ -109,7 +109,11 @@ class _Cuda(Backend):
         for value in (*args, *kwargs.values()):
             for item in value if type(value) in (list, tuple) else (value,):
                 # Or the allocator may hand out a freed input that is still being read.
-                if isinstance(item, self._torch.Tensor) and item.is_cuda:
+                if (
+                    isinstance(item, self._torch.Tensor)
+                    and item.is_cuda
+                    and item.layout == self._torch.strided
+                ):
                     item.record_stream(self.native)
         return result
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
-import copy
 import math
+import os
 import threading
 import time
+import weakref
 from collections.abc import Mapping
 from types import TracebackType
 
@@ -34,11 +36,12 @@ class MicroBatch:
             raise TypeError("streams must map names to OpenCL queues or CUDA streams")
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds, not {timeout!r}")
-        self._workers = {
-            name: Worker(name, backend_for(name, native))
-            for name, native in (streams or {}).items()
+        self._backends = {
+            name: backend_for(name, native) for name, native in (streams or {}).items()
         }
+        self._workers: dict[str, Worker] = {}
         self._named = NamedEvents(Outcome(timeout))
+        _open[self._named.outcome] = self._workers
         self._lock = threading.Lock()
         self._first = True
 
@@ -47,18 +50,21 @@ class MicroBatch:
 
         It queues behind this one on the same streams, and ends and fails with it.
         """
-        following = copy.copy(self)
+        following = object.__new__(type(self))
+        vars(following).update(vars(self))
         following._named = NamedEvents(self._named.outcome)
         following._first = False
         return following
 
     def stream(self, name: str) -> Stream:
         """For generated programs."""
-        with self._lock:
-            self._check_open()
-            if name not in self._workers:
-                self._workers[name] = workers.lease(name)
-            worker = self._workers[name]
+        self._check_open()
+        if (worker := self._workers.get(name)) is None:
+            with self._lock:
+                self._check_open()
+                if name not in self._workers:
+                    self._workers[name] = workers.lease(name, self._backends.get(name))
+                worker = self._workers[name]
         return Stream(worker, self._named)
 
     def __enter__(self) -> MicroBatch:
@@ -76,17 +82,19 @@ class MicroBatch:
         traceback: TracebackType | None,
     ) -> None:
         outcome = self._named.outcome
+        if _open.pop(outcome, None) is None:
+            return
         with self._lock:
             outcome.closed = True
             used = list(self._workers.values())
             self._workers.clear()
+            self._backends.clear()
         if error is not None:
             outcome.cancel(error)
         outcome.fail_hopeless_waits()
-        ends = [record_end(worker, self._named) for worker in used]
         try:
-            for end in ends:
-                outcome.await_from_host(end, math.inf)
+            ends = [record_end(worker, self._named) for worker in used]
+            outcome.await_from_host(ends, math.inf)
         except Cancelled:
             _settle(ends, outcome.timeout)
         except BaseException as interruption:
@@ -95,7 +103,9 @@ class MicroBatch:
         for worker, end in zip(used, ends, strict=True):
             if end.is_set:
                 workers.release(worker)
-        if error is None and outcome.error is not None and not outcome.delivered:
+        unseen = None if outcome.delivered else outcome.error
+        outcome.report_unraised(unseen if error is None else error)
+        if error is None and unseen is not None:
             outcome.deliver()
 
     def _check_open(self) -> None:
@@ -109,4 +119,29 @@ def _settle(ends: list[Event], timeout: float) -> None:
     for end in ends:
         end.outcome = bystander = Outcome(timeout)
         with contextlib.suppress(Cancelled):
-            bystander.await_from_host(end, deadline)
+            bystander.await_from_host([end], deadline)
+
+
+# Micro-batches that have not been left. Queued instructions keep their outcome alive.
+_open: weakref.WeakKeyDictionary[Outcome, dict[str, Worker]]
+_open = weakref.WeakKeyDictionary()
+
+
+@atexit.register
+def _finish_at_exit() -> None:
+    """Workers are daemons, so that a hung one cannot keep the process from ending."""
+    for outcome, used in list(_open.items()):
+        outcome.fail_hopeless_waits()
+        deadline = time.monotonic() + outcome.timeout
+        for worker in list(used.values()):
+            worker.drain(deadline - time.monotonic())
+        outcome.report_unraised()
+
+
+def _forked() -> None:
+    for outcome in list(_open):
+        outcome.forsake()
+    _open.clear()
+
+
+os.register_at_fork(after_in_child=_forked)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
+import traceback
 from collections import deque
+from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ...generated.records import SyncOp
 from ..devices.identity import event_ids
 from ..devices.lanes import Moment, write_host_wait
-from ..records import now
+from ..records import now, warn
 
 if TYPE_CHECKING:
     from .backends import Backend
@@ -31,6 +34,8 @@ class Outcome:
         self.error: BaseException | None = None
         self.delivered = False
         self.closed = False
+        # Each stream's own exception, since several can fail before they are stopped.
+        self.failures: dict[str, BaseException] = {}
         # Named events that a stream waits for, and that no program has recorded yet.
         self.unclaimed: dict[Event, str] = {}
         self.gates: set[Gate] = set()
@@ -43,6 +48,26 @@ class Outcome:
             if self.error is None:
                 self.error = error
         _open(self.gates)
+
+    def report_unraised(self, raised: BaseException | None = None) -> None:
+        """Only one exception can reach the caller; any others must not vanish."""
+        while self.failures:
+            stream, error = self.failures.popitem()
+            if error is not raised and not (error is self.error and self.delivered):
+                text = "".join(traceback.format_exception(error)).rstrip()
+                warn(
+                    f'an exception on the stream "{stream}" reached no caller:\n{text}'
+                )
+
+    def __del__(self) -> None:
+        self.report_unraised()
+
+    def forsake(self) -> None:
+        """This is a forked child, which has neither the threads nor the devices."""
+        self._lock = threading.Lock()
+        self.failures.clear()
+        self.closed = True
+        self.fail(RuntimeError("the micro-batch runs in the parent of this process"))
 
     def cancel(self, cause: BaseException) -> None:
         error = RuntimeError(f"a {type(cause).__name__} cancelled the micro-batch")
@@ -78,26 +103,37 @@ class Outcome:
                 waits.popleft()
             return waits[0] if waits else None
 
-    def await_from_host(self, event: Event, deadline: float) -> bool:
+    def await_from_host(self, events: Sequence[Event], deadline: float) -> bool:
         """Wait as the caller, and hold the devices' waits to the time limit meanwhile."""
-        start_ns = now()
+        start_ns, last = now(), None
         try:
-            oldest = self._oldest_device_wait()
-            while not event.await_done(
-                self, min(deadline, time.monotonic() + self.timeout)
-            ):
-                if time.monotonic() >= deadline:
-                    return False
-                before, oldest = oldest, self._oldest_device_wait()
-                if oldest is not None and oldest is before:
-                    raise self.time_out(*oldest)
+            for event in events:
+                if not event.is_done():
+                    last = event
+                    if not self._await_on_host(event, deadline):
+                        return False
         except Cancelled:
             raise
         except Exception as error:
             self.fail(error)
             raise Cancelled from None
-        event.trace()
-        write_host_wait(start_ns, event.id, event.name)
+        # Only now, or work that was queued earlier and began meanwhile would seem to be
+        # ordered after the first events.
+        for event in events:
+            event.trace()
+            write_host_wait(start_ns if event is last else None, event.id, event.name)
+        return True
+
+    def _await_on_host(self, event: Event, deadline: float) -> bool:
+        oldest = self._oldest_device_wait()
+        while not event.await_done(
+            self, min(deadline, time.monotonic() + self.timeout)
+        ):
+            if time.monotonic() >= deadline:
+                return False
+            before, oldest = oldest, self._oldest_device_wait()
+            if oldest is not None and oldest is before:
+                raise self.time_out(*oldest)
         return True
 
     def deliver(self) -> NoReturn:
@@ -113,6 +149,11 @@ def _open(gates: set[Gate]) -> None:
 
 class Event:
     """A position on a stream. It is set once the stream's executor has got there."""
+
+    __slots__ = (
+        *("name", "outcome", "id", "is_set", "backend", "native", "clock"),
+        *("unwritten", "_gates"),
+    )
 
     def __init__(self, name: str, outcome: Outcome) -> None:
         self.name = name
@@ -130,15 +171,16 @@ class Event:
 
     def set(self) -> None:
         self.is_set = True
-        _open(self._gates)
+        if self._gates:
+            _open(self._gates)
 
     def trace(self) -> None:
         """Write the record, if that has not happened yet."""
-        try:
-            moment, launch_ns = self.unwritten.pop()
-        except IndexError:
-            return
-        moment.write(SyncOp.Record, self.id, self.name, launch_ns)
+        if self.unwritten:
+            # Another waiter may take it first.
+            with contextlib.suppress(IndexError):
+                moment, launch_ns = self.unwritten.pop()
+                moment.write(SyncOp.Record, self.id, self.name, launch_ns)
 
     def await_set(self, waiter: Outcome, deadline: float) -> bool:
         """False at the deadline. Raises `Cancelled` if either micro-batch fails."""

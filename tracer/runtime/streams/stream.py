@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from threading import current_thread, main_thread
 from typing import Any
 
 from ...generated.records import SyncOp
 from ..devices.timeline import running
 from . import ambient
-from .events import Cancelled, Event, NamedEvents
+from .events import Cancelled, Event, NamedEvents, Outcome
 from .values import Handle, Value, prepare, resolve
 from .workers import Worker
 
@@ -24,6 +26,8 @@ class Stream:
     Users check in generated programs, so what these call must keep its meaning.
     """
 
+    __slots__ = ("_worker", "_named", "_outcome", "_ambient")
+
     def __init__(self, worker: Worker, named: NamedEvents) -> None:
         self._worker = worker
         self._named = named
@@ -31,7 +35,7 @@ class Stream:
         self._ambient = ambient.capture()
         backend = worker.backend
         if backend is not None and (inputs := backend.caller_event()) is not None:
-            self._submit(lambda: backend.wait(inputs))
+            self._submit(backend.wait, inputs)
 
     @property
     def native(self) -> Any:
@@ -45,44 +49,18 @@ class Stream:
         return self._worker.backend.native
 
     def launch(self, kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Value:
-        worker, value = self._worker, Value()
-        lane, backend = worker.lane, worker.backend
+        value = Value()
         positional = self._prepare(args)
-        keywords = self._prepare(tuple(kwargs.values())) if kwargs else ()
-        names = tuple(kwargs)
-
-        def call() -> None:
-            args = list(map(resolve, positional))
-            kwargs = dict(zip(names, map(resolve, keywords), strict=True))
-            lane.launch_ns = 0
-            running.lane = lane
-            try:
-                if backend is None:
-                    value.content = kernel(*args, **kwargs)
-                else:
-                    value.content = backend.launch(kernel, args, kwargs)
-            finally:
-                running.lane = None
-                worker.clock[lane.id] = next(_launches)
-                if worker.waits:
-                    _trace_waits(worker, lane.launch_ns)
-
-        in_context = self._ambient
-        self._submit(lambda: in_context(call))
+        if kwargs:
+            kwargs = dict(zip(kwargs, self._prepare(kwargs.values()), strict=True))
+        self._submit(
+            self._ambient, _call, self._worker, kernel, positional, kwargs, value
+        )
         return value
 
     def unpack(self, value: Value, count: int) -> list[Value]:
         parts = [Value() for _ in range(count)]
-
-        def split() -> None:
-            items = list(itertools.islice(resolve(value), count + 1))
-            if len(items) != count:
-                found = "more" if len(items) > count else len(items)
-                raise ValueError(f'"out" names {count} results, but there are {found}')
-            for part, item in zip(parts, items, strict=True):
-                part.content = item
-
-        self._submit(split)
+        self._submit(_split, value, parts)
         return parts
 
     def record(self, name: str) -> Event:
@@ -102,81 +80,126 @@ class Stream:
         """A handle that is ready once the stream has got here."""
         (source,) = self._prepare((value,))
         result, event = Value(), Event(name, self._outcome)
-
-        def hand_over() -> None:
-            result.content = resolve(source)
-            _reach(self._worker, event)
-
-        self._submit(hand_over)
+        self._submit(_hand_over, self._worker, source, result, event)
         return Handle(result, event)
 
     def _record(self, event: Event) -> Event:
-        def record() -> None:
-            _reach(self._worker, event)
-            event.trace()
-
-        self._submit(record)
+        self._submit(_record, self._worker, event)
         return event
 
-    def _prepare(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _prepare(self, arguments: Iterable[Any]) -> list[Any]:
         """Handles come from programs that the generator could not order before ours."""
         events: list[Event] = []
-        prepared = tuple([prepare(argument, events) for argument in arguments])
+        prepared = [prepare(argument, events) for argument in arguments]
         for event in events:
             self._wait(event, needed=False)
         return prepared
 
     def _wait(self, event: Event, needed: bool) -> None:
         worker, outcome = self._worker, self._outcome
-        lane, backend, clock = worker.lane, worker.backend, worker.clock
-
-        def follows() -> bool:
-            return all(clock.get(key, 0) >= at for key, at in event.clock.items())
-
-        def wait() -> None:
-            if not needed and event.is_set and follows():
-                return
-            since = lane.mark()
-            deadline = time.monotonic() + outcome.timeout
-            if not event.await_set(outcome, deadline):
-                raise outcome.time_out(lane.name, event)
-            if not needed and follows():
-                return
-            if backend is not None and _share_domain(worker, event):
-                backend.wait(event.native)
-                outcome.add_device_wait(lane.name, event)
-            elif not event.await_done(outcome, deadline):
-                raise outcome.time_out(lane.name, event)
-            for key, at in event.clock.items():
-                clock[key] = max(at, clock.get(key, 0))
-            if (moment := lane.mark(since)) is not None:
-                event.trace()
-                worker.waits.append((moment, event))
-
         ready = event.is_set and (event.backend is None or _share_domain(worker, event))
-        self._submit(wait, may_block=not ready)
+        job = partial(_run, worker, outcome, _wait, worker, outcome, event, needed)
+        worker.submit(job, may_block=not ready)
 
-    def _submit(self, operation: Callable[[], None], may_block: bool = False) -> None:
-        outcome, name = self._outcome, self._worker.lane.name
+    def _submit(self, operation: Callable[..., None], *args: Any) -> None:
+        worker = self._worker
+        worker.submit(partial(_run, worker, self._outcome, operation, *args))
 
-        def job() -> None:
-            try:
-                if outcome.error is None:
-                    operation()
-            except Cancelled:
-                pass
-            except BaseException as error:
-                if hasattr(error, "add_note"):
-                    error.add_note(f'on the stream "{name}" of a static program')
-                outcome.fail(error)
-                # Ctrl-C must stop the caller now, not when it next asks for a result.
-                if (
-                    not isinstance(error, Exception)
-                    and current_thread() is main_thread()
-                ):
-                    raise
 
-        self._worker.submit(job, may_block)
+# The operations, as their worker runs them. Closures would cost several times as much.
+
+
+def _run(
+    worker: Worker, outcome: Outcome, operation: Callable[..., None], *args: Any
+) -> None:
+    try:
+        if outcome.error is None:
+            operation(*args)
+    except Cancelled:
+        pass
+    except BaseException as error:
+        name = worker.lane.name
+        # Python 3.10 has no notes, and a frozen exception refuses them.
+        with contextlib.suppress(Exception):
+            getattr(error, "add_note", str)(
+                f'on the stream "{name}" of a static program'
+            )
+        outcome.failures[name] = error
+        outcome.fail(error)
+        # Ctrl-C must stop the caller now, not when it next asks for a result.
+        if not isinstance(error, Exception) and current_thread() is main_thread():
+            raise
+
+
+def _call(
+    worker: Worker,
+    kernel: Callable[..., Any],
+    args: list[Any],
+    kwargs: dict[str, Any],
+    result: Value,
+) -> None:
+    lane, backend = worker.lane, worker.backend
+    args = list(map(resolve, args))
+    if kwargs:
+        kwargs = {name: resolve(value) for name, value in kwargs.items()}
+    lane.launch_ns = 0
+    running.lane = lane
+    try:
+        if backend is None:
+            result.content = kernel(*args, **kwargs)
+        else:
+            result.content = backend.launch(kernel, args, kwargs)
+    finally:
+        running.lane = None
+        worker.clock[lane.id] = next(_launches)
+        if worker.waits:
+            _trace_waits(worker, lane.launch_ns)
+
+
+def _split(value: Value, parts: list[Value]) -> None:
+    count = len(parts)
+    items = list(itertools.islice(resolve(value), count + 1))
+    if len(items) != count:
+        found = "more" if len(items) > count else len(items)
+        raise ValueError(f'"out" names {count} results, but there are {found}')
+    for part, item in zip(parts, items, strict=True):
+        part.content = item
+
+
+def _hand_over(worker: Worker, source: Any, result: Value, event: Event) -> None:
+    result.content = resolve(source)
+    _reach(worker, event)
+
+
+def _record(worker: Worker, event: Event) -> None:
+    _reach(worker, event)
+    event.trace()
+
+
+def _wait(worker: Worker, outcome: Outcome, event: Event, needed: bool) -> None:
+    """A wait that is not `needed` is left out if the stream follows the event anyway."""
+    lane, backend, clock = worker.lane, worker.backend, worker.clock
+    since = lane.mark() if needed or not _follows(worker, event) else None
+    deadline = time.monotonic() + outcome.timeout
+    if not event.await_set(outcome, deadline):
+        raise outcome.time_out(lane.name, event)
+    if not needed and _follows(worker, event):
+        return
+    if backend is not None and _share_domain(worker, event):
+        backend.wait(event.native)
+        outcome.add_device_wait(lane.name, event)
+    elif event.backend is not None and not event.await_done(outcome, deadline):
+        raise outcome.time_out(lane.name, event)
+    for key, at in event.clock.items():
+        clock[key] = max(at, clock.get(key, 0))
+    if (moment := lane.mark(since)) is not None:
+        event.trace()
+        worker.waits.append((moment, event))
+
+
+def _follows(worker: Worker, event: Event) -> bool:
+    clock = worker.clock
+    return event.is_set and all(clock.get(k, 0) >= at for k, at in event.clock.items())
 
 
 def _share_domain(worker: Worker, event: Event) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from .events import Cancelled, Event
 
@@ -40,7 +40,7 @@ class Handle(Generic[T]):
         event = self._event
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with contextlib.suppress(Cancelled):
-            if event.outcome.await_from_host(event, deadline):
+            if event.outcome.await_from_host([event], deadline):
                 return cast(T, self._value.content)
             raise TimeoutError(f'"{event.name}" was not ready after {timeout:g} s')
         event.outcome.deliver()
@@ -52,8 +52,11 @@ class Handle(Generic[T]):
         return f"<Handle {event.name} {state}>"
 
 
-class Group(tuple[Any, ...]):
-    """Stands for a tuple that holds values, so that others need no second look."""
+class Group(NamedTuple):
+    """Stands for a tuple or a list that holds values, so others need no second look."""
+
+    kind: type
+    items: list[Any]
 
 
 def prepare(argument: Any, events: list[Event]) -> Any:
@@ -62,17 +65,18 @@ def prepare(argument: Any, events: list[Event]) -> Any:
     if kind is Handle:
         events.append(argument._event)
         return argument._value
-    if kind is tuple:
+    # Any other list is passed as the same object, since a call may write to it.
+    if kind is tuple or (kind is list and Handle in map(type, argument)):
         items = [prepare(item, events) for item in argument]
         if any(type(item) in (Value, Group) for item in items):
-            return Group(items)
+            return Group(kind, items)
     return argument
 
 
 def resolve(argument: Any) -> Any:
     kind = type(argument)
     if kind is Group:
-        return tuple(map(resolve, argument))
+        return argument.kind(map(resolve, argument.items))
     if kind is not Value:
         return argument
     if argument.content is _UNWRITTEN:

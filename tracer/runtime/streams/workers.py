@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from ..devices.identity import stream_id
@@ -19,63 +20,86 @@ _IDLE_S = 1.0
 
 
 class Worker:
-    """Its thread starts when there is work, and ends after a second without any.
+    """Its thread starts when there is work, and ends after a second without any."""
 
-    A device's jobs only queue commands, so they run on the caller's thread until one
-    has to wait on the host.
-    """
+    backend: Backend | None = None
 
-    def __init__(self, name: str, backend: Backend | None = None) -> None:
-        self.backend = backend
-        if backend is None:
-            self.lane = Lane(name, stream_id(object()), None, None)
-        else:
-            self.lane = Lane(name, backend.id, backend.timer, backend.native)
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
         # For each stream, the latest launch that this one is known to follow.
         self.clock: dict[int, int] = {}
         # Waits whose records will name the next launch.
         self.waits: list[tuple[Moment, Event]] = []
         self._jobs: SimpleQueue[Job] = SimpleQueue()
-        self._unfinished = 0
         self._alive = False
+        self._thread: int | None = None
         self._state = threading.Lock()
-        self._turn = threading.Lock()
 
     def submit(self, job: Job, may_block: bool = False) -> None:
-        with self._state:
-            if self.backend is None or may_block or self._unfinished:
+        self._jobs.put(job)
+        if not self._alive:
+            with self._state:
                 if not self._alive:
                     name = f"stream {self.lane.name}"
                     threading.Thread(target=self._serve, name=name, daemon=True).start()
                     self._alive = True
-                self._unfinished += 1
-                self._jobs.put(job)
-                return
-            self._unfinished += 1
-            self._turn.acquire()
-        self._finish(job)
 
-    def _finish(self, job: Job) -> None:
-        try:
-            job()
-        finally:
-            self._turn.release()
-            with self._state:
-                self._unfinished -= 1
+    def drain(self, timeout: float) -> None:
+        """Wait for the jobs so far. It starts no thread, which Python forbids at exit."""
+        done = threading.Event()
+        self._jobs.put(done.set)
+        with self._state:
+            alive = self._alive
+        if alive:
+            done.wait(min(timeout, threading.TIMEOUT_MAX))
 
     def _serve(self) -> None:
+        with self._state:
+            # A start that was interrupted must not lead to a second thread.
+            if self._thread is not None:
+                return
+            self._alive, self._thread = True, threading.get_ident()
         while True:
             try:
                 job = self._jobs.get(timeout=_IDLE_S)
             except Empty:
                 with self._state:
+                    # Cleared first, since `submit` adds its job before it looks.
+                    self._alive = False
                     if self._jobs.empty():
-                        self._alive = False
+                        self._thread = None
                         return
-                continue
-            self._turn.acquire()
+                    self._alive = True
+            else:
+                job()
+                del job
+
+
+class DeviceWorker(Worker):
+    """Its jobs only queue commands, so the caller runs them until one has to wait."""
+
+    def __init__(self, name: str, backend: Backend) -> None:
+        super().__init__(Lane(name, backend.id, backend.timer, backend.native))
+        self.backend = backend
+        self._unfinished = 0
+        self._turn = threading.Lock()
+
+    def submit(self, job: Job, may_block: bool = False) -> None:
+        with self._state:
+            queued = may_block or self._unfinished
+            self._unfinished += 1
+        if queued:
+            super().submit(partial(self._finish, job))
+        else:
             self._finish(job)
-            del job
+
+    def _finish(self, job: Job) -> None:
+        try:
+            with self._turn:
+                job()
+        finally:
+            with self._state:
+                self._unfinished -= 1
 
 
 # Reused, so that a name stays one stream and one thread in a trace.
@@ -83,11 +107,13 @@ _idle: dict[str, list[Worker]] = {}
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def lease(name: str) -> Worker:
+def lease(name: str, backend: Backend | None) -> Worker:
+    if backend is not None:
+        return DeviceWorker(name, backend)
     try:
         return _idle[name].pop()
     except LookupError:
-        return Worker(name)
+        return Worker(Lane(name, stream_id(object()), None, None))
 
 
 def release(worker: Worker) -> None:
