@@ -17,12 +17,12 @@ def _words(text: str) -> frozenset[str]:
 
 
 _WRITE_FIRST = _words(
-    "copyto put put_along_axis putmask place fill_diagonal at shuffle __setitem__"
+    "copyto put put_along_axis putmask place fill_diagonal at shuffle"
 )
 _NUMPY_METHODS_IN_PLACE = _words("fill sort partition put resize")
 _OPERATORS_IN_PLACE = _words(
-    """setitem iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor
-    ilshift irshift"""
+    """setitem delitem iadd iconcat isub imul itruediv ifloordiv imod ipow imatmul iand
+    ior ixor ilshift irshift"""
 )
 # A ufunc takes its `out` by position too, after this many inputs.
 _UFUNC_INPUTS = (
@@ -55,7 +55,8 @@ _VIEWS = _words(
     from_numpy hsplit imag matrix_transpose moveaxis movedim narrow permute permute_dims
     ravel real reshape reshape_as rollaxis rot90 select slice sliding_window_view split
     squeeze swapaxes t tensor_split to transpose unbind unflatten unfold unsqueeze
-    unstack view view_as view_as_complex view_as_real vsplit __getitem__"""
+    unstack view view_as view_as_complex view_as_real vsplit __getitem__ cpu cuda float
+    double half bfloat16 long int numpy type_as"""
 )
 
 
@@ -71,13 +72,16 @@ def written(instruction: Instruction, target: str) -> Iterator[Name]:
     args, kwargs = instruction.args, dict(instruction.kwargs)
     if "out" in kwargs:
         yield from names_in(kwargs["out"])
-    if library == "operator":
-        if name in _OPERATORS_IN_PLACE:
+    if library == "operator" or (name.startswith("__") and name.endswith("__")):
+        if name.strip("_") in _OPERATORS_IN_PLACE:
             yield from names_in(*args[:1])
+    elif target.startswith(("numpy.random.Generator.", "numpy.random.RandomState.")):
+        # Each draw changes the generator.
+        yield from names_in(*args[: 2 if name == "shuffle" else 1])
     elif library in _LIBRARIES:
         if (
             name in _WRITE_FIRST
-            or (name.endswith("_") and not name.endswith("__") and library != "numpy")
+            or (name.endswith("_") and library != "numpy")
             or (target.startswith("numpy.ndarray.") and name in _NUMPY_METHODS_IN_PLACE)
             or getattr(kwargs.get("inplace"), "value", False) is True
         ):
@@ -88,5 +92,7 @@ def written(instruction: Instruction, target: str) -> Iterator[Name]:
 
 def viewed(instruction: Instruction, target: str) -> Iterator[Name]:
     library, name = _op(target)
-    if (library in _LIBRARIES and name in _VIEWS) or target == "operator.getitem":
+    copy = getattr(dict(instruction.kwargs).get("copy"), "value", True)
+    shares = library in _LIBRARIES and (name in _VIEWS or not copy)
+    if shares or target in ("operator.getitem", "builtins.getattr"):
         yield from names_in(*instruction.args[:1])

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from ._output import JsonOption, TraceArgument, open_trace, print_json, print_table, say
+from ._output import (
+    JsonOption,
+    TraceArgument,
+    explain,
+    open_trace,
+    print_json,
+    print_table,
+    say,
+)
+from ._selection import chosen_steps
 
 _ROWS = 10
 # C++ kernels have names of many hundred characters.
@@ -20,7 +29,7 @@ def command(
     as_json: JsonOption = False,
     steps: Annotated[
         str | None,
-        typer.Option(metavar="N,N", help="Only device work launched in these steps."),
+        typer.Option(metavar="3,5-8", help="Only device work launched in these steps."),
     ] = None,
     path: Annotated[
         bool, typer.Option("--path", help="List the critical path piece by piece.")
@@ -30,8 +39,8 @@ def command(
     from ..analysis.streams import analyse_streams
     from ..analysis.streams.plain import to_plain
 
-    chosen = None if steps is None else _step_numbers(steps)
-    results = analyse_streams(open_trace(trace), chosen)
+    loaded = open_trace(trace)
+    results = analyse_streams(loaded, chosen_steps(loaded, steps))
     ranks = [to_plain(result, segments=path) for result in results]
     if as_json:
         print_json({"ranks": ranks})
@@ -42,17 +51,6 @@ def command(
         _print_rank(rank)
 
 
-def _step_numbers(text: str) -> list[int]:
-    from ..analysis.errors import TraceError
-
-    try:
-        return [int(part) for part in text.split(",")]
-    except ValueError:
-        raise TraceError(
-            f"--steps takes step numbers with commas between, as in 3,4; not {text!r}"
-        ) from None
-
-
 def _print_rank(rank: dict[str, Any]) -> None:
     say(f"Rank {rank['rank']}")
     if rank["events"]:
@@ -60,7 +58,11 @@ def _print_rank(rank: dict[str, Any]) -> None:
         for row in rows:
             delay = row["launch_delay"] or {}
             row.update({column: delay.get(key) for key, column in _DELAYS.items()})
-        print_table(rows, ["stream", *_USAGE, "waited_us", *_DELAYS.values()])
+        print_table(
+            rows,
+            ["stream", *_USAGE, "waited_us", *_DELAYS.values()],
+            spare=["delay_p99_us", "events"],
+        )
     _print_first(rank["waits"], "Waits, longest first")
     if rank["critical_paths"]:
         _print_paths(rank["critical_paths"])
@@ -70,12 +72,14 @@ def _print_rank(rank: dict[str, Any]) -> None:
         say()
         say("No buffer is used on two streams without an event between.")
     for note in rank["notes"]:
-        say(f"Note: {note}.")
+        explain(f"Note: {note}.")
 
 
 def _print_paths(paths: list[dict[str, Any]]) -> None:
     paths = sorted(paths, key=lambda path: -path["total_us"])
-    times = [key for key in paths[0] if key.endswith("_us")]
+    times = [
+        key for key in paths[0] if key.endswith("_us") and any(p[key] for p in paths)
+    ]
     _print_first(paths, "Critical paths, longest first", ["step", *times])
     longest = paths[0]
     whose = "the trace" if longest["step"] is None else f"step {longest['step']}"

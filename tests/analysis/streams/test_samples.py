@@ -215,7 +215,7 @@ def test_a_trace_without_a_device_says_so(cli, folder):
 
 
 @pytest.mark.parametrize(
-    ("steps", "message"), [("7", "steps are 100"), ("1;2", "as in 3,4"), ("", "3,4")]
+    ("steps", "message"), [("7", "no step 7"), ("1;2", "as in 3,5-8")]
 )
 def test_wrong_steps_are_refused(cli, folder, steps, message):
     done = cli("streams", folder / EVENT_SYNC, "--steps", steps, code=2)

@@ -47,6 +47,9 @@ def waits(tmp_path, *instructions):
         "call: numpy.add.at, args: [x, 0, y]",
         "call: numpy.ndarray.sort, args: [x]",
         "call: operator.iadd, args: [x, y]",
+        "call: torch.Tensor.__imul__, args: [x, y]",
+        "call: numpy.ndarray.__setitem__, args: [x, 0, y]",
+        "call: numpy.random.Generator.normal, args: [x]",
         "call: torch.Tensor.add_, args: [x, y]",
         "call: torch.ops.aten.add_.Tensor, args: [x, y]",
         "call: torch.nn.functional.relu, args: [x], kwargs: {inplace: true}",
@@ -114,3 +117,15 @@ def test_a_named_event_serves_as_the_wait_or_the_record(tmp_path):
         "call: k.f, args: [u], stream: c",
     )
     assert found == [("c", "reads u after a write")]
+
+
+@pytest.mark.parametrize(("copy", "expected"), [("false", [("b", WAR)]), ("true", [])])
+def test_a_result_that_is_no_copy_is_a_view(tmp_path, copy, expected):
+    found = waits(
+        tmp_path,
+        f"out: v, call: numpy.array, args: [x], kwargs: {{copy: {copy}}}, stream: b",
+        "call: k.f, args: [y], stream: a",
+        "call: k.f, args: [v], stream: a",
+        "call: k.f, args: [x], writes: [x], stream: b",
+    )
+    assert found == [("a", "reads v after a write"), *expected]

@@ -104,7 +104,29 @@ def test_too_many_instructions_are_refused(tmp_path):
 def test_a_damaged_spec_gives_faults_or_valid_python(tmp_path):
     pieces = re.findall(r"\w+|\W", PIPELINE)
     words = [index for index, piece in enumerate(pieces) if piece[0].isalnum()]
-    junk = "[] {} ~ 1 true x h batch y_ready default [[x]] [x,y] {value:} $stream é lambda '' writes kwargs view_of .inf".split()
+    junk = [
+        "[]",
+        "{}",
+        "~",
+        "1",
+        "true",
+        "x",
+        "h",
+        "batch",
+        "y_ready",
+        "default",
+        "[[x]]",
+        "[x,y]",
+        "{value:}",
+        "$stream",
+        "é",
+        "lambda",
+        "''",
+        "writes",
+        "kwargs",
+        "view_of",
+        ".inf",
+    ]
     rng, built = random.Random(0), 0
     for _ in range(250):
         mutated = list(pieces)

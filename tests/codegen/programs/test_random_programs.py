@@ -4,6 +4,7 @@ import random
 import re
 import time
 from concurrent.futures import Future
+from functools import partial
 
 import pytest
 import yaml
@@ -101,6 +102,15 @@ def test_results_equal_a_run_in_sequence(case):
         check(*case, machine, tracebind.MicroBatch())
 
 
+def hold(held, early, machine, batch, overtaken, index):
+    if index == held:
+        deadline = time.monotonic() + 30
+        while early not in machine.seen and not batch._named.outcome.error:
+            assert time.monotonic() < deadline
+            time.sleep(0.0005)
+        overtaken.set_result(True)
+
+
 def test_removing_any_wait_fails_that_test(case):
     """The awaited instruction is held until the one that no longer waits has run.
 
@@ -116,17 +126,8 @@ def test_removing_any_wait_fails_that_test(case):
         early = next(int(each[1]) for each in launches if each.start() > wait.start())
         batch, overtaken = tracebind.MicroBatch(), Future()
 
-        def pause(index, held=held, early=early, batch=batch, overtaken=overtaken):
-            if index == held:
-                deadline = time.monotonic() + 30
-                while (
-                    early not in machine.seen and not batch._named.outcome.error
-                ):  # noqa: B023
-                    assert time.monotonic() < deadline
-                    time.sleep(0.0005)
-                overtaken.set_result(True)
-
-        machine = Machine(pause)
+        machine = Machine(None)
+        machine.pause = partial(hold, held, early, machine, batch, overtaken)
         broken = source[: wait.start()] + source[wait.end() :]
         with pytest.raises((AssertionError, RuntimeError)) as caught:
             check(program, broken, machine, batch)

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from ..errors import TraceError
 from ..trace import Trace
 from .critical_path import CriticalPath, PathFinder
-from .events import DeviceEvent, Process, StreamKey, latest, load_processes
+from .events import WORKER, DeviceEvent, Process, StreamKey, latest, load_processes
 from .host import Host
 from .races import Race, find_races
 from .usage import LaunchDelay, Usage, launch_delay, union_ns, usage
@@ -57,7 +56,7 @@ def analyse_streams(
     trace: Trace, steps: Collection[int] | None = None
 ) -> list[RankStreams]:
     """One result for each rank. Device work is in the step of its host launch."""
-    chosen = None if steps is None else _checked(trace, steps)
+    chosen = None if steps is None else frozenset(steps)
     processes = defaultdict(list)
     for process in load_processes(trace):
         processes[process.rank].append(process)
@@ -71,18 +70,6 @@ def stream_waits(trace: Trace) -> list[Wait]:
     return [w for process in load_processes(trace) for w in load_waits(trace, process)]
 
 
-def _checked(trace: Trace, steps: Collection[int]) -> frozenset[int]:
-    known = sorted(set(trace.table("steps", ["step"])["step"].to_pylist()))
-    if missing := sorted(set(steps) - set(known)):
-        if not known:
-            raise TraceError(f"no step {missing[0]}: the trace has no steps")
-        have = ", ".join(map(str, known))
-        if len(known) > 10:
-            have = f"{len(known)}, from {known[0]} to {known[-1]}"
-        raise TraceError(f"no step {missing[0]}; the trace's steps are {have}")
-    return frozenset(steps)
-
-
 def _rank(
     trace: Trace, rank: int, processes: list[Process], steps: frozenset[int] | None
 ) -> RankStreams:
@@ -94,6 +81,10 @@ def _rank(
     if not events:
         where = "" if steps is None else " in these steps"
         result.notes.append(f"device time was not measured{where}")
+    if any(event.device == WORKER for event in events):
+        result.notes.append(
+            "worker threads count as streams; their times are the host's"
+        )
     stray = sum(e.step is None for process in processes for e in process.events)
     if stray and steps is not None:
         result.notes.append(f"{stray} device events belong to no step and are left out")

@@ -99,9 +99,9 @@ class Host:
             n -= 1
             start_ns = max(after_ns, self.ops[n].end_ns) if n >= 0 else after_ns
             source = self._process.last_ended_by(end_ns)
-            if source and 0 <= end_ns - source.end_ns < _PAUSE_TAIL * (
-                end_ns - start_ns
-            ):
+            tail_ns = _PAUSE_TAIL * (end_ns - start_ns)
+            # A worker thread can be waited for only in ways that are traced.
+            if source and source.device != WORKER and end_ns - source.end_ns < tail_ns:
                 return Stall(end_ns, None, source, "(inferred)")
             end_ns = self.ops[n].start_ns if n >= 0 else after_ns
         return None

@@ -6,6 +6,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 from ..trace import Trace
@@ -116,11 +117,16 @@ class _Memory:
 def _accesses(trace: Trace, process: Process) -> Iterator[_Access]:
     roles: dict[int | None, dict[str, list[_Range]]]
     roles = defaultdict(lambda: defaultdict(list))
+    configs: dict[int | None, int | None] = {}
+    in_place = cache(partial(_writes_to_an_argument, trace))
     for row in trace.rows(
-        "SELECT launch_id, role, address, size FROM addresses"
-        " WHERE rank = ? AND pid = ? AND size > 0 AND launch_id IS NOT NULL",
+        "SELECT launch_id, config_id, role, address, size"
+        " FROM addresses a JOIN launches l ON l.id = a.launch_id"
+        " WHERE a.rank = ? AND a.pid = ? AND size > 0",
         [process.rank, process.pid],
+        launches=trace.table("launches", ["id", "config_id"]),
     ):
+        configs[row["launch_id"]] = row["config_id"]
         where = _Range(row["address"], row["address"] + row["size"])
         roles[row["launch_id"]][row["role"]].append(where)
     for event in process.events:
@@ -128,18 +134,26 @@ def _accesses(trace: Trace, process: Process) -> Iterator[_Access]:
             continue
         used = roles[event.launch_id]
         queued_ns = _queued(event)
-        in_place = bool(trace.apis.get(event.api or "", {}).get("writes"))
         for where in used["output"]:
             if not any(where.overlaps(other) for other in used["input"]):
                 returned_ns = event.queued_end_ns or queued_ns
                 yield _Access(returned_ns, event, where, True, True)
             # An API that writes to no argument has returned a view of one.
-            elif in_place:
+            elif in_place(event.api, configs[event.launch_id]):
                 yield _Access(queued_ns, event, where, True, False)
         for where in used["workspace"]:
             yield _Access(queued_ns, event, where, True, False)
         for where in used["input"]:
             yield _Access(queued_ns, event, where, False, False)
+
+
+def _writes_to_an_argument(
+    trace: Trace, api: str | None, config_id: int | None
+) -> bool:
+    if trace.apis.get(api or "", {}).get("writes"):
+        return True
+    config = None if config_id is None else trace.config(config_id, folded=False)
+    return config is not None and dict(config.kwargs).get("out") is not None
 
 
 def _queued(event: DeviceEvent) -> int:
