@@ -115,41 +115,48 @@ def _api_tracer(folder: Path) -> Iterator[Row]:
     from tracebind.generated import paddle as traced
 
     apis = folder / "apis.yaml"
-    apis.write_text("apis: [paddle.add]")
+    apis.write_text("apis: [paddle.add, paddle.scale]")
     x, y = paddle.ones([4, 4]), paddle.ones([4, 4])
-    bare, ours = paddle.add, traced.add
-    ours(x, y)
+    bare = {name: getattr(paddle, name) for name in ("add", "scale")}
+    # A wrapper finds its target on first use, which must not be Paddle's replacement.
+    traced.add(x, y)
+    traced.scale(x)
     with contextlib.redirect_stdout(io.StringIO()):
         peer.start_api_tracer(apis, folder / "theirs.txt")  # type: ignore[no-untyped-call]
-    # Paddle's tracer has no stop; its replacement works on without being in place.
-    theirs, paddle.add = paddle.add, bare
+    # Paddle's tracer has no stop; its replacements work on without being in place.
+    theirs = {name: getattr(paddle, name) for name in bare}
+    vars(paddle).update(bare)
 
-    def per_call(add: Any) -> float:
+    def per_call(function: Any, operands: list[Any]) -> float:
         def calls() -> None:
-            for _ in range(_CALLS):
-                add(x, y)
+            for operand in operands:
+                function(x, operand)
 
-        return timed(calls) / _CALLS * 1e6
+        return timed(calls) / len(operands) * 1e6
 
-    def listened() -> float:
+    def listened(function: Any, operands: list[Any]) -> float:
         tracebind.start_api_tracer(apis, folder / "ours.txt")
         try:
-            return per_call(ours)
+            return per_call(function, operands)
         finally:
             tracebind.stop_api_tracer()
 
-    us = interleave(
-        {
-            "bare": partial(per_call, bare),
-            "ours": listened,
-            "peer": partial(per_call, theirs),
-        }
-    )
+    for name, label, operands, at_most in (
+        ("add", "paddle.add", [y] * _CALLS, 0.25),
+        ("scale", "A config never seen before", [n / 7 for n in range(_CALLS)], None),
+    ):
+        us = interleave(
+            {
+                "bare": partial(per_call, bare[name], operands),
+                "ours": partial(listened, getattr(traced, name), operands),
+                "peer": partial(per_call, theirs[name], operands),
+            }
+        )
+        added, peer_added = us["ours"] - us["bare"], us["peer"] - us["bare"]
+        yield Row(
+            f"{label} under start_api_tracer, added cost to paddle.api_tracer's",
+            added / peer_added,
+            at_most=at_most,
+            detail=f"{added:.2f} us and {peer_added:.2f} us added",
+        )
     peer.config_dump.file.close()
-    added, peer_added = us["ours"] - us["bare"], us["peer"] - us["bare"]
-    yield Row(
-        "paddle.add under start_api_tracer, added cost to paddle.api_tracer's",
-        added / peer_added,
-        at_most=0.25,
-        detail=f"{added:.2f} us and {peer_added:.2f} us added",
-    )

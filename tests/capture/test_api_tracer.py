@@ -90,6 +90,22 @@ def test_apis_without_a_wrapper_are_named_once(traced, capsys):
     assert "hfft" not in printed
 
 
+def test_it_says_that_method_calls_are_not_seen(traced, capsys):
+    with traced("numpy.add", "m.Tensor.abs", "m.Tensor.exp"):
+        pass
+    assert capsys.readouterr().err.count("not as x.name()") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_list_as_windows_saves_it(tmp_path, encoding):
+    path = tmp_path / "mes opérations.yaml"
+    path.write_bytes("apis: \r\n\r\n - numpy.add  \r\n".encode(encoding))
+    start_api_tracer(path, tmp_path / "c.txt")
+    np.add(1, 2)
+    stop_api_tracer()
+    assert (tmp_path / "c.txt").read_text() == "numpy.add(1, 2, )\n"
+
+
 def test_a_wrapper_may_be_imported_later(traced, capsys):
     with traced("later.f", "later.g") as lines:
         Kernel("later.f", function=list)()
@@ -171,6 +187,7 @@ def calls(p, getitem):
     p.nn.functional.softmax(x.T, axis=-1)
     p.clip(x[:0].astype("float64"), 1e-8, None)
     p.to_tensor(1 + 2j)
+    p.full(x.shape, True, "bool")
 """
 NAMES = (
     "matmul concat full cast Tensor.__getitem__ nn.functional.softmax clip to_tensor"
@@ -193,7 +210,7 @@ def test_lines_equal_those_of_paddles_tracer(python, tmp_path):
         from calls import calls
 
         tracebind.start_api_tracer("apis.yaml", "ours.txt", format="paddle-size")
-        calls(traced, tracebind.Kernel("paddle.Tensor.__getitem__"))
+        calls(traced, traced.tensor_methods.__getitem__)
         tracebind.stop_api_tracer()
         paddle.api_tracer.start_api_tracer("apis.yaml", "theirs.txt")
         calls(paddle, paddle.Tensor.__getitem__)
@@ -202,5 +219,5 @@ def test_lines_equal_those_of_paddles_tracer(python, tmp_path):
         (tmp_path / name).read_text().splitlines()
         for name in ("ours.txt", "theirs.txt")
     )
-    assert len(ours) == 12
+    assert len(ours) == 13
     assert ours == theirs

@@ -1,7 +1,5 @@
 """Real training steps become tests that pass."""
 
-from pathlib import Path
-
 import numpy
 import pytest
 
@@ -65,6 +63,29 @@ def test_the_sample_pytorch_trace(command, replay, samples, torch):
     assert_replays(command, replay, samples / "torch_profiler/torch_cpu_mlp.json", 15)
 
 
+def test_an_older_gpu_trace_with_no_scalars_or_devices(replay, samples, torch):
+    source = samples / "kineto_gpu/trace_filter/sampled_rank-0.json.gz"
+    done = replay(source, "--max-memory", "1MB")
+    # The trace itself has a product of floats written into a bool tensor.
+    assert list(done.failed) == ["test_mul_out_1"]
+    assert "test_div_Scalar_1" in done.passed
+    assert "using cpu; see --device" in done.err
+    assert done.err.count("above the --max-memory") == 1
+
+
+def test_other_layers_and_optimizers(command, replay, torch):
+    nn = torch.nn
+    layers = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), nn.Flatten(2)]
+    model = nn.Sequential(*layers, nn.LSTM(4, 4))
+    optimizer = torch.optim.Adam(model.parameters(), foreach=True)
+    with tracebind.Profiler("trace", capture="torch"):
+        y = model(torch.randn(2, 3, 6, 6))[0].sigmoid()
+        nn.functional.binary_cross_entropy(y, torch.rand_like(y)).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimizer.step()
+    assert_replays(command, replay, "trace", at_least=40)
+
+
 def test_a_paddle_model_written_against_the_wrappers(command, replay, paddle):
     from tracebind.generated import paddle as P
 
@@ -96,12 +117,9 @@ def test_a_paddle_model_written_against_the_wrappers(command, replay, paddle):
 
 
 def test_paddles_own_config_files(command, replay, samples, paddle):
-    methods = ["__mul__", "__add__", "__getitem__", "mean", "reshape"]
-    apis = ", ".join(f"paddle.Tensor.{name}" for name in methods)
-    Path("methods.yaml").write_text(f"apis: [{apis}]")
     for name, count in (("models", 15), ("values", 12)):
         source = samples / f"paddle_tracer_output/paddle_3.3.1_{name}.txt"
-        assert_replays(command, replay, source, count, "--spec", "methods.yaml")
+        assert_replays(command, replay, source, count)
 
 
 def test_pytorch_inputs_are_as_recorded(replay, torch):

@@ -80,6 +80,24 @@ def test_what_paddle_cannot_hold_and_bad_lines_are_reported(command, tmp_path):
     assert "m.f: 2 left out, as this dialect cannot hold a dict" in printed.err
 
 
+def test_a_source_is_never_overwritten(command, tmp_path):
+    (tmp_path / "c.txt").write_text("m.f({})")
+    options = ("-o", tmp_path / "c.txt", "--format", "paddle")
+    assert "this is a source" in command("configs", "c.txt", *options, code=2).err
+    assert (tmp_path / "c.txt").read_text() == "m.f({})"
+
+
+def test_an_empty_file_is_named(command, tmp_path):
+    (tmp_path / "c.txt").touch()
+    assert "c.txt: the file holds no config" in command("configs", "c.txt").err
+
+
+def test_lines_are_utf8_in_any_locale(cli, tmp_path):
+    (tmp_path / "c.txt").write_text('m.f("é", )\n', "utf-8")
+    done = cli("configs", "c.txt", "--format=paddle", env={"PYTHONIOENCODING": "ascii"})
+    assert done.stdout == 'm.f("é", )\n'
+
+
 SPEC = """
 apis:
   - {name: step, target: mine.step, signature: "(x: int, rate: float) -> None", ignore: [rate]}

@@ -148,6 +148,36 @@ def test_recorded_outcomes_pass(replay):
     assert 'caught.type.__name__ == "AxisError"' in done.text
 
 
+def test_an_exception_that_values_caused_is_a_skip_without_them(replay):
+    def record(folder, **options):
+        with tracebind.Profiler(folder, **options):
+            for call in (
+                lambda: np.take(numpy.ones(3), numpy.array([99])),
+                lambda: np.linalg.inv(numpy.zeros((2, 2))),
+                lambda: np.linalg.inv(numpy.zeros((2, 3))),
+            ):
+                with pytest.raises((ValueError, IndexError)):
+                    call()
+        return replay(folder)
+
+    seeded = record("seeded")
+    assert (seeded.passed, seeded.failed) == (["test_linalg_inv_2"], {})
+    assert all("save_values" in reason for reason in seeded.skipped.values())
+    assert len(record("saved", save_values=["*"]).passed) == 3
+
+
+def test_sizes_and_dtypes_that_values_decide_are_not_checked(replay):
+    with tracebind.Profiler("trace"):
+        np.histogram(numpy.zeros(99), "auto"), np.poly(numpy.array([1j, -1j]))
+    assert len(replay("trace").passed) == 2
+
+
+def test_a_bare_list_of_apis_needs_no_lock(replay, tmp_path):
+    (tmp_path / "apis.yaml").write_text("apis: [numpy.char.upper]")
+    assert replay(['numpy.char.upper("a", )'], "--spec", "apis.yaml").passed
+    assert not (tmp_path / "apis.lock.yaml").exists()
+
+
 @pytest.mark.parametrize(
     ("argument", "reason"),
     [

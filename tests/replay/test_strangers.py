@@ -85,6 +85,34 @@ def test_the_shipped_apis_that_are_left_out(root, binding):
     assert len(left_out) < len(catalog.named) / 10
 
 
+def test_no_numpy_api_that_is_kept_opens_a_file_or_runs_text(python):
+    """Python's audit events tell what a name alone cannot."""
+    done = python("""
+        import pkgutil, sys, warnings
+        import numpy
+        from tracebind.codegen.build import shipped_specs
+        from tracebind.replay.catalog import Catalog
+        from tracebind.replay.guard import hazard
+
+        def audit(event, facts):
+            if event in ("open", "exec", "import") and "intruder" in repr(facts):
+                print(known.target, "refused" if hazard(known) else "kept")
+
+        warnings.simplefilter("ignore")
+        apis = Catalog([shipped_specs()["numpy"]]).named
+        sys.addaudithook(audit)
+        for known in apis:
+            text, x = "intruder", numpy.ones(2)
+            for arguments in ([text], [text, x], [x, text], [x, x, text]):
+                try:
+                    pkgutil.resolve_name(known.target)(*arguments)
+                except Exception:
+                    continue
+        """)
+    assert "numpy.load refused" in done.stdout
+    assert " kept" not in done.stdout
+
+
 def hostile_values(text):
     for library in ("numpy", "torch", "paddle"):
         tensor = Tensor(library, (2,), "float32")
@@ -191,6 +219,9 @@ def test_saved_values_must_be_plain_files_that_fit(replay, tmp_path, kind):
         "numpy.ones((1000000, 1000000)) -> None",
         "torch.ones(1000000, 1000000)",
         "paddle.full(shape=list[1000000,1000000,], fill_value=1, )",
+        'numpy.matmul(Tensor([100000, 2],"int8"), Tensor([2, 100000],"int8"), )',
+        'numpy.inner(Tensor([100000, 2],"int8"), Tensor([100000, 2],"int8"), )',
+        'torch.embedding(Tensor([2, 100000],"float32"), Tensor([100000],"int64"), )',
         "numpy.arange(1e12)",
         "numpy.eye(1000000)",
         "numpy.linspace(0, 1, 100000000000)",
@@ -199,7 +230,14 @@ def test_saved_values_must_be_plain_files_that_fit(replay, tmp_path, kind):
 )
 def test_configs_above_the_memory_cap_are_skipped(replay, line):
     [reason] = replay([line]).skipped.values()
-    assert "above the memory cap" in reason
+    assert "above the --max-memory of 1.0 GiB: it needs" in reason
+
+
+def test_a_long_inner_axis_is_not_taken_for_a_large_product(replay):
+    line = (
+        'numpy.matmul(Tensor([9, 2, 100000],"int8"), Tensor([9, 100000, 2],"int8"), )'
+    )
+    assert replay([line], "--max-memory", "5MB").passed
 
 
 def test_the_cap_can_be_chosen(replay):

@@ -34,6 +34,9 @@ class ApiList:
     def __contains__(self, target: str) -> bool:
         return target in self._names or _wildcard(target) in self._names
 
+    def methods(self) -> list[str]:
+        return [printable(name) for name in self._names if ".Tensor." in name]
+
     def unwrapped(self) -> list[str]:
         """The entries that no wrapper imported so far stands for."""
         missing = self._without(list(self._names), _core.wrapped_targets())

@@ -80,6 +80,11 @@ class _Tracer:
             # With no wrapper yet, the program has still to import them.
             if len(unwrapped := apis.unwrapped()) < len(apis):
                 self._name(unwrapped, "no wrapper is imported so far for")
+            if methods := apis.methods():
+                _warn(
+                    f"methods such as {methods[0]} are seen only when called as "
+                    "tensor_methods.name(x), not as x.name() or through an operator"
+                )
         except BaseException:
             self._file.close()
             raise

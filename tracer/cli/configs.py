@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 
 from . import _corpus
-from ._output import say, warn
+from ._output import warn
 
 
 class Format(str, Enum):
@@ -50,6 +51,8 @@ def command(
 
     if unused and not spec:
         raise ReplayError("--unused needs the spec to compare with; add --spec")
+    if output and output.resolve() in [source.resolve() for source in sources]:
+        raise ReplayError(f"{output}: this is a source; choose another name")
     catalog = Catalog(spec or ())
     selection = Selection(
         api or (), exclude or (), dtype or (), min_calls, nested, sort.value, top
@@ -64,5 +67,6 @@ def command(
     if output:
         write_atomically(output, "".join(f"{line}\n" for line in lines))
     else:
-        for line in lines:
-            say(line)
+        # A config file is UTF-8 in any locale, and its lines hold no control character.
+        sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+        sys.stdout.buffer.flush()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -102,7 +101,7 @@ def command(
         )
     with progress("Formatting", len(plan.cases)) as advance:
         write_module(plan, output, sources, options, advance)
-    skipped = sum(case.skip is not None for case in plan.cases)
+    skipped = plan.skipped.total()
     tests = f"{len(plan.cases):,} test{'s' * (len(plan.cases) != 1)}"
     say(f"{output}: {tests}, {skipped:,} skipped; {plan.refused.total():,} refused")
 
@@ -112,8 +111,9 @@ def _report(plan: Plan) -> None:
         warn(f"refused {api[:200]} ({count:,} config{'s' * (count != 1)}): {reason}")
     if len(plan.refused) > _MAX_LISTED:
         warn(f"refused {len(plan.refused) - _MAX_LISTED:,} more APIs")
-    skips = Counter(case.skip for case in plan.cases if case.skip)
-    for reason, count in skips.most_common(_MAX_LISTED):
+    for reason, count in plan.skipped.most_common(_MAX_LISTED):
         warn(f"{count:,} skipped: {reason}")
+    if plan.guessed_device:
+        warn("the trace names no device for its tensors: using cpu; see --device")
     if plan.missing:
         warn(f"{plan.missing:,} tensors are seeded: their saved values are not there")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from .parser import Call, parse_config
 from .strides import row_major
@@ -24,6 +25,7 @@ _is_api = re.compile(r"[A-Za-z_][A-Za-z0-9_]*((\.|::)[A-Za-z0-9_]+)+").fullmatch
 _is_keyword = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
 # Python refuses to print or read very long integers in decimal.
 _LARGEST_DECIMAL_BITS = 2048
+_SMALL = 2**64
 
 
 def format_config(config: Config) -> str:
@@ -47,9 +49,13 @@ def format_call(call: Call) -> str:
 
 def format_value(value: Value) -> str:
     """A value as it stands in a line. It holds no control character."""
+    if type(value) is int and -_SMALL < value < _SMALL:
+        return repr(value)
     match value:
         case Tensor():
             return _tensor(value)
+        case None | bool():
+            return repr(value)
         case Named(kind, library, name):
             return f"Named({_joined((kind, library, name))})"
         case Scalar(library, dtype, number):
@@ -129,6 +135,7 @@ def _numbers(numbers: Iterable[int | None] | None) -> str:
     return "None" if numbers is None else f"[{', '.join(map(str, numbers))}]"
 
 
+@lru_cache(maxsize=4096)
 def _tensor(tensor: Tensor) -> str:
     text = f"{quote(tensor.library)}, {_numbers(tensor.shape)}, {quote(tensor.dtype)}"
     if tensor.strides != row_major(tensor.shape):

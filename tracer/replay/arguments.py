@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ..codegen.literals import literal
 from ..configs.strides import row_major
 from ..configs.text import quote
-from ..configs.values import Cut, Dict, Named, Opaque, Scalar, Tensor, Value
+from ..configs.values import Config, Cut, Dict, Named, Opaque, Scalar, Tensor, Value
 from . import names
 from .catalog import Known
 from .errors import Skip
@@ -27,11 +26,9 @@ _PLAIN_SUBCLASSES = {"Parameter", "EagerParamBase", "memmap"}
 class Speller:
     """Spells one call's arguments, and notes what the module then needs."""
 
-    def __init__(
-        self, known: Known, arguments: Mapping[str, Value], options: Options
-    ) -> None:
+    def __init__(self, known: Known, config: Config, options: Options) -> None:
         self._known = known
-        self._arguments = arguments
+        self._arguments = known.by_name(config)
         self._options = options
         self._seed = options.seed
         self._parameter = ""

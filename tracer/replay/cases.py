@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
-import keyword
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,10 +14,10 @@ from ..codegen.literals import literal
 from ..configs.constructors import library_of
 from ..configs.distinct import arguments_of, map_config, tensors_in
 from ..configs.parser import Call
-from ..configs.text import brief, quote
+from ..configs.text import brief
 from ..configs.values import Config, Tensor
-from . import outcomes, overloads, saved
-from .arguments import BUILDERS, Speller
+from . import invocation, outcomes, overloads, saved
+from .arguments import Speller
 from .catalog import Catalog, Known
 from .errors import ReplayError, Skip
 from .footprint import footprint
@@ -28,24 +26,10 @@ from .names import LIBRARIES
 from .options import Options
 
 _MAX_TESTS = 20_000
-_MAX_SOURCE = 100_000
 _MAX_DOC = 76
-_is_name = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
-# What the emitted module and its tests define, which no input or import may hide.
-_DEFINED = {
-    *BUILDERS.values(),
-    *LIBRARIES,
-    *"""ANY HERE VALUES AGAINST RTOL ATOL TOLERANCES SECONDS_EACH functools importlib
-    pathlib pkgutil statistics sys time pytest torch_device paddle_device outline reseed
-    seeded counterpart on_host handed_to assert_close second compare wait_for_devices
-    seconds_per_call timings weighted bound function result caught""".split(),  # noqa: SIM905
-    *keyword.kwlist,
-}
-_SPELT_WITH = {"slice", "range", "float", "complex", "int", "bool", "str", "bytes"}
-_PRELOADED = re.compile(
-    r"(numpy|torch|paddle)\.(Tensor|ndarray|linalg|fft|nn\.functional|ops\..*|_C_ops)"
-)
+_UNKNOWN_DEVICE = "unknown"
 _UNDEFINED = re.compile(r"empty|^resize")
+_IN_PLACE = re.compile(r".*[^_]_|__(setitem|i(add|sub|mul|truediv))__")
 _NEEDS_VALUES = re.compile(r"^(linalg_)?cholesky$")
 
 
@@ -64,6 +48,8 @@ class Case:
     expected: str | None = None
     raises: str | None = None
     raised_name: str | None = None
+    # Other values or settings may not raise at all.
+    raised_by_values: bool = False
     # The names to look for in the second implementation.
     counterpart: str | None = None
     # The result's values are whatever the memory held.
@@ -88,6 +74,7 @@ class Plan:
     cases: list[Case] = field(default_factory=list)
     # Configs left out altogether, by API and reason.
     refused: Counter[tuple[str, str]] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
     imports: set[str] = field(default_factory=set)
     builders: set[str] = field(default_factory=set)
     # The user's own top-level modules, with the spec that named each.
@@ -95,6 +82,8 @@ class Plan:
     files: set[Path] = field(default_factory=set)
     # Tensors whose saved values could not be found, which are seeded instead.
     missing: int = 0
+    # Some tensor's device was not recorded, and is taken to be the CPU.
+    guessed_device: bool = False
 
 
 def plan_cases(
@@ -136,6 +125,7 @@ class _Planner:
             case = self._case(known, call)
         except Skip as skip:
             case = replace(self._heading(known, call), skip=str(skip))
+            self.plan.skipped[skip.reason] += 1
         self.plan.cases.append(case)
 
     def _refusal(self, api: str, candidates: list[Known]) -> str | None:
@@ -162,13 +152,14 @@ class _Planner:
         files: set[Path] = set()
         config = map_config(call.config, lambda t: self._located(t, known, files))
         call = call._replace(config=config)
-        names = known.positional_names(config)
-        by_name = dict(zip(names, config.args, strict=True)) | dict(config.kwargs)
-        speller = Speller(known, by_name, self._options)
-        inputs, arguments = _spelt(known, config, names, speller)
+        speller = Speller(known, config, self._options)
+        inputs, arguments = invocation.arguments(known, config, speller)
         self._check(known, call, bool(files))
-        function = self._function(known)
-        self.plan.imports |= speller.imports
+        function, module = invocation.function(known)
+        root = known.target.partition(".")[0]
+        if known.spec and root not in LIBRARIES:
+            self.plan.modules[root] = known.spec
+        self.plan.imports |= {module, *speller.imports}
         self.plan.builders |= speller.builders
         self.plan.files |= files
         case = replace(
@@ -182,6 +173,9 @@ class _Planner:
 
     def _located(self, tensor: Tensor, known: Known, files: set[Path]) -> Tensor:
         tensor = replace(tensor, library=tensor.library or known.library)
+        if tensor.device == _UNKNOWN_DEVICE:
+            tensor = replace(tensor, device="cpu")
+            self.plan.guessed_device |= self._options.device is None
         if file := saved.find(tensor, self._folders):
             files.add(file)
             return tensor
@@ -194,25 +188,9 @@ class _Planner:
         cap = self._options.max_memory
         if (needed := footprint(known.operation, call)) > cap:
             amount = size(needed) if needed < 2**60 else "over 1 EiB"
-            raise Skip(f"needs {amount}, above the memory cap of {size(cap)}")
+            raise Skip(f"above the --max-memory of {size(cap)}", f"it needs {amount}")
         if _NEEDS_VALUES.search(known.operation) and not has_values:
             raise Skip("needs a positive definite input; record with save_values")
-
-    def _function(self, known: Known) -> str:
-        parts = known.target.split(".")
-        root = parts[0]
-        if known.spec and root not in LIBRARIES:
-            self.plan.modules[root] = known.spec
-        # Only running tells which part of a longer name is a module to import.
-        if known.spec and not _PRELOADED.fullmatch(".".join(parts[:-1])):
-            is_taken = root in (_DEFINED - {*LIBRARIES}) or root in vars(builtins)
-            direct = len(parts) == 2 and not is_taken
-        else:
-            direct = True
-        if direct and not any(map(keyword.iskeyword, parts)):
-            self.plan.imports.add(root)
-            return known.target
-        return f"pkgutil.resolve_name({literal(known.target)})"
 
     def _with_checks(self, case: Case, known: Known, call: Call) -> Case:
         options = self._options
@@ -224,7 +202,12 @@ class _Planner:
                 undefined=bool(_UNDEFINED.search(known.operation)),
             )
         if raised := outcomes.exception(call.raised):
-            return replace(case, raises=raised[0], raised_name=raised[1])
+            return replace(
+                case,
+                raises=raised[0],
+                raised_name=raised[1],
+                raised_by_values=outcomes.raised_by_values(call),
+            )
         if call.result:
             expected = outcomes.outline(known.operation, call.config, call.result[0])
             case = replace(case, expected=None if expected == "ANY" else expected)
@@ -239,50 +222,9 @@ class _Planner:
 
 
 def _writes(known: Known, config: Config) -> bool:
-    name = known.name
-    in_place = name.endswith("_") and not name.endswith("__")
-    in_place |= name in ("__setitem__", "__iadd__", "__isub__", "__imul__")
-    names = known.positional_names(config) + [key for key, _ in config.kwargs]
-    values = arguments_of(config)
-    asked = any(
-        name in ("out", "inplace") and value not in (None, False)
-        for name, value in zip(names, values, strict=True)
-    )
-    return (
-        bool(known.api.options.writes)
-        or asked
-        or in_place
-        and bool(library_of(known.target))
-    )
-
-
-def _spelt(
-    known: Known, config: Config, names: list[str], speller: Speller
-) -> tuple[tuple[tuple[str, str], ...], str]:
-    """Assignments for the arguments that hold tensors, and the call's argument list."""
-    keywords = [key for key, _ in config.kwargs]
-    if repeated := [key for key, count in Counter(keywords).items() if count > 1]:
-        raise Skip(f"the keyword {quote(repeated[0])} is repeated")
-    taken = _DEFINED | _SPELT_WITH | {known.target.partition(".")[0]}
-    inputs, parts = [], []
-    for index, (name, value) in enumerate(
-        zip(names + keywords, arguments_of(config), strict=True)
-    ):
-        source = speller.argument(name, value)
-        if any(tensors_in(value)):
-            plain = _is_name(name) and name.islower() and not name.startswith("__")
-            variable = name if plain else "x"
-            while variable in taken:
-                variable = f"{variable}_{index}"
-            taken.add(variable)
-            inputs.append((variable, source))
-            source = variable
-        if index < len(names):
-            parts.append(source)
-        elif _is_name(name) and not keyword.iskeyword(name) and name != "__debug__":
-            parts.append(f"{name}={source}")
-        else:
-            parts.append(f"**{{{literal(name)}: {source}}}")
-    if sum(map(len, parts)) + sum(len(source) for _, source in inputs) > _MAX_SOURCE:
-        raise Skip(f"the arguments take more than {_MAX_SOURCE:,} characters to write")
-    return tuple(inputs), ", ".join(parts)
+    if known.api.options.writes:
+        return True
+    if library_of(known.target) and _IN_PLACE.fullmatch(known.name):
+        return True
+    arguments = known.by_name(config)
+    return any(arguments.get(name) not in (None, False) for name in ("out", "inplace"))

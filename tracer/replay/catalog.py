@@ -12,7 +12,7 @@ from ..codegen.model import Api
 from ..codegen.signatures import Kind, Signature
 from ..configs.constructors import library_of
 from ..configs.distinct import Ignored
-from ..configs.values import Config
+from ..configs.values import Config, Value
 
 _UFUNC_METHODS = {
     "reduce": ("array", "axis"),
@@ -67,6 +67,10 @@ class Known:
         rest = names.pop()[1:] if names and names[-1].startswith("*") else "x"
         extra = [rest] * (len(config.args) - len(names))
         return (names + extra)[: len(config.args)]
+
+    def by_name(self, config: Config) -> dict[str, Value]:
+        pairs = zip(self.positional_names(config), config.args, strict=True)
+        return dict(pairs) | dict(config.kwargs)
 
     @cached_property
     def ignored(self) -> Ignored | None:
@@ -128,7 +132,7 @@ class Catalog:
             self._read(self._unread.pop(module), named=False)
 
     def _read(self, spec: Path, named: bool) -> None:
-        for api in load_apis(spec):
+        for api in load_apis(spec, may_import=named):
             if api.target not in self._known:
                 known = self._known[api.target] = Known(api, spec if named else None)
                 if api.target.startswith("torch.ops."):

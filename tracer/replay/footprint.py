@@ -23,6 +23,7 @@ _COUNTED = re.compile(
 _SQUARE = re.compile(r"^(eye|identity|tri|tri[lu]_indices)$")
 _REPEATED = re.compile(r"(^|_)(tile|repeat)(_|$)")
 _OUTER = re.compile(r"^(outer|kron|ger|meshgrid|cartesian_prod)$")
+_PRODUCT = re.compile(r"^(matmul|(add|badd)?b?mm|(tensor)?dot|inner|linear|cdist)$")
 _UNKNOWN_ITEMSIZE = 4
 
 
@@ -56,6 +57,11 @@ def _asked(operation: str, values: list[Value], inputs: list[Tensor]) -> int:
         return _steps(values)
     if _OUTER.search(operation):
         return math.prod(map(_elements, inputs))
+    if _PRODUCT.search(operation) and len(inputs) > 1:
+        return _multiplied(*(inputs[-2:] if "add" in operation else inputs[:2]))
+    if operation == "embedding" and len(inputs) == 2:
+        indices, table = sorted(inputs, key=lambda tensor: "float" in tensor.dtype)
+        return _elements(indices) * math.prod(size or 0 for size in table.shape[1:])
     if _REPEATED.search(operation):
         times = shapes[:1] or counts[:1]
         return math.prod([*map(_elements, inputs[:1]), *times])
@@ -70,6 +76,15 @@ def _asked(operation: str, values: list[Value], inputs: list[Tensor]) -> int:
     if _COUNTED.search(operation):
         return max(counts[2:] if "space" in operation else counts + shapes, default=0)
     return 0
+
+
+def _multiplied(left: Tensor, right: Tensor) -> int:
+    """The elements of a matrix product, whichever operand is transposed."""
+    shared = set(left.shape[-2:]) & set(right.shape[-2:])
+    inner = left.shape[-1] if left.shape and left.shape[-1] in shared else None
+    inner = inner or max((size or 1 for size in shared), default=1)
+    batches = [math.prod(size or 1 for size in t.shape[:-2]) for t in (left, right)]
+    return _elements(left) * _elements(right) // (inner * inner * min(batches) or 1)
 
 
 def _steps(values: list[Value]) -> int:

@@ -72,8 +72,13 @@ def _head(plan: Plan, path: Path, sources: Sequence[Path], options: Options) -> 
     parts = set(plan.builders)
     if "paddle" in parts:
         parts.add("numpy")
-    imported = plan.imports | parts | {"pytest"}
-    standard = {"pathlib", "sys"}
+    imported = (plan.imports | parts | {"pytest"}) - {"pkgutil"}
+    standard = {"sys"} | (plan.imports & {"pkgutil"})
+    search_folders = _search_folders(plan, path)
+    if plan.files or search_folders:
+        standard.add("pathlib")
+    if plan.files:
+        imported.add("numpy")
     if any(case.counterpart for case in cases):
         parts |= {"against", "outline"}
         imported.add("numpy")
@@ -83,8 +88,6 @@ def _head(plan: Plan, path: Path, sources: Sequence[Path], options: Options) -> 
         standard |= {"functools", "statistics", "time"}
     if any(case.expected for case in cases):
         parts.add("outline")
-    if any(case.function.startswith("pkgutil.") for case in cases):
-        standard.add("pkgutil")
     names = ", ".join(source.absolute().name for source in sources[:3])
     return render(
         "replay/head.py.j2",
@@ -93,8 +96,9 @@ def _head(plan: Plan, path: Path, sources: Sequence[Path], options: Options) -> 
         uses_any=any("ANY" in (case.expected or "") for case in cases),
         imported=sorted(imported - plan.modules.keys()),
         modules=sorted(imported & plan.modules.keys()),
-        search_folders=_search_folders(plan, path),
-        values_folder=_values_folder(path).name,
+        search_folders=search_folders,
+        values_folder=_values_folder(path).name if plan.files else None,
+        saved_parameter=", saved=None" if plan.files else "",
         seeded=[_SEEDING[name] for name in sorted(imported & _SEEDING.keys())],
         parts=sorted(parts),
         options=options,

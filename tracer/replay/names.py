@@ -38,21 +38,16 @@ _NUMPY_TIME = re.compile(
     r"(datetime|timedelta)64(\[[0-9]{0,6}([YMWDhms]|[munpfa]s)\])?"
 )
 _CONSTANTS = {
-    (
-        "layout",
-        "torch",
-    ): "strided sparse_coo sparse_csr sparse_csc sparse_bsr sparse_bsc jagged",
-    (
-        "memory_format",
-        "torch",
-    ): "contiguous_format preserve_format channels_last channels_last_3d",
-    (
-        "qscheme",
-        "torch",
-    ): "per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric",
+    ("layout", "torch"): """strided jagged
+        sparse_coo sparse_csr sparse_csc sparse_bsr sparse_bsc""",
+    ("memory_format", "torch"): """contiguous_format preserve_format
+        channels_last channels_last_3d""",
+    ("qscheme", "torch"): """per_tensor_affine per_tensor_symmetric
+        per_channel_affine per_channel_symmetric""",
     ("type", "builtins"): "bool int float complex str bytes",
-    ("type", "numpy"): " ".join(_COMMON)
-    + " bool_ longlong ulonglong longdouble clongdouble str_ bytes_ datetime64 timedelta64 generic number integer signedinteger unsignedinteger inexact floating complexfloating",
+    ("type", "numpy"): f"""{" ".join(_COMMON)} bool_ longlong ulonglong longdouble
+        clongdouble str_ bytes_ datetime64 timedelta64 generic number integer
+        signedinteger unsignedinteger inexact floating complexfloating""",
 }
 _VAR_TYPES = {"float": "FP", "bfloat": "BF"}
 _DEVICE = re.compile(r"(cpu|cuda|gpu|xpu|mps|meta)(:[0-9]{1,3})?")

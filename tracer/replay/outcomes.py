@@ -7,7 +7,8 @@ import re
 
 from ..codegen.literals import literal
 from ..configs.distinct import arguments_of, tensors_in
-from ..configs.values import Config, Scalar, Tensor, Value
+from ..configs.parser import Call
+from ..configs.values import Config, Opaque, Scalar, Tensor, Value
 from .names import integer_limits
 
 _is_plain_dtype = re.compile(
@@ -17,7 +18,9 @@ _SHAPED_BY_VALUES = re.compile(
     r"nonzero$|unique|masked_select|argwhere|bincount|compress|extract|set(diff|xor)1d"
     r"|(union|intersect)1d|trim_zeros|lstsq|roots|delete|^nms$|pack_padded"
 )
-_TYPED_BY_VALUES = re.compile(r"^(eig|eigvals|roots|real_if_close|min_scalar_type)$")
+_TYPED_BY_VALUES = re.compile(
+    r"^(eig|eigvals|poly|roots|real_if_close|min_scalar_type)$"
+)
 # These take a size, a count or a bound as a tensor too.
 _SIZED_BY_TENSORS = re.compile(
     r"repeat|tile|one_hot|arange|linspace|split|sequence_mask|topk|slice|pad$"
@@ -33,6 +36,8 @@ _INCIDENTAL = {
     "GeneratorExit",
     "CancelledError",
 }
+# Raised only under a filter of warnings, or NumPy's `errstate`.
+_BY_SETTINGS = re.compile(r"(FloatingPointError|Warning)$")
 _MAX_DEPTH = 8
 
 
@@ -42,7 +47,20 @@ def outline(operation: str, config: Config, result: Value) -> str:
     seeded = any(tensor.saved is None for tensor in inputs)
     sizes = not (seeded and _shaped_by_values(operation, config, inputs))
     dtype = not (seeded and _TYPED_BY_VALUES.search(operation))
+    if operation == "mkldnn_rnn_layer" and isinstance(result, tuple):
+        # Its last result is a workspace, made only where autograd is on.
+        result = (*result[:-1], Opaque("workspace"))
     return _outline(result, sizes, dtype, 0)
+
+
+def raised_by_values(call: Call) -> bool:
+    """Whether the exception may have come from what was not recorded."""
+    if _BY_SETTINGS.search(call.raised or ""):
+        return True
+    seeded = [t for t in tensors_in(arguments_of(call.config)) if t.saved is None]
+    if (call.raised or "").endswith("LinAlgError"):
+        return bool(seeded)
+    return any(integer_limits(t.dtype) and not t.value_range for t in seeded)
 
 
 def exception(name: str | None) -> tuple[str, str | None] | None:
@@ -62,6 +80,8 @@ def exception(name: str | None) -> tuple[str, str | None] | None:
 def _shaped_by_values(operation: str, config: Config, inputs: list[Tensor]) -> bool:
     if operation == "where":
         return len(arguments_of(config)) == 1
+    if operation in ("histogram", "histogram_bin_edges"):
+        return any(isinstance(value, str) for value in arguments_of(config))
     if _MASKED.search(operation):
         return any(tensor.dtype in ("bool", "uint8") for tensor in inputs[1:])
     if _SIZED_BY_TENSORS.search(operation):

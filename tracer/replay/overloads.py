@@ -1,7 +1,7 @@
 """Finds the overload behind an op of a PyTorch trace, which names only the op.
 
 Such a trace has every argument by position, enums as numbers, and no strings, devices
-or generators.
+or generators. Those of older releases have no numbers either.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ _NUMBERS: dict[str, tuple[type, ...]] = {
     "float": (float, int),
     "complex": (complex, float, int, bool),
 }
+_UNRECORDED_NUMBER = Opaque("Scalar")
 _SEQUENCE = re.compile(r"(?:collections\.abc\.)?Sequence\[(.*)\](?: \| \w+)*")
 
 
@@ -50,7 +51,7 @@ def resolve(config: Config, overloads: Sequence[Known]) -> tuple[Known, Config]:
             except _Mismatch:
                 continue
     if not found:
-        raise Skip("the trace does not hold enough of the arguments for any overload")
+        raise Skip("the trace lacks arguments that the op needs, such as sizes or axes")
     _, call, known = min(found, key=lambda match: match[0])
     return known, call
 
@@ -73,6 +74,9 @@ def _bound(
         if value is None and not annotation.endswith("None"):
             value = _unrecorded(parameter)
             guesses += 1
+        elif value == _UNRECORDED_NUMBER:
+            value = _any_number(parameter, values)
+            guesses += 1
         else:
             value = _converted(value, annotation.removesuffix(" | None"))
         if parameter.kind is not Kind.KEYWORD_ONLY:
@@ -87,6 +91,16 @@ def _unrecorded(parameter: Parameter) -> Value:
         return Named("device", "torch", "cpu")
     if parameter.annotation == "str" and parameter.default:
         return parameter.default[1:-1]
+    raise _Mismatch
+
+
+def _any_number(parameter: Parameter, values: Sequence[Value]) -> Value:
+    """A stand-in for an operand or a factor, which like a tensor's values sets no size."""
+    if parameter.name == "non_blocking":
+        return False
+    is_operand = (parameter.annotation or "").startswith("complex")
+    if is_operand and isinstance(values[0], Tensor):
+        return 1
     raise _Mismatch
 
 

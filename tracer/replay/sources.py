@@ -80,11 +80,17 @@ class Corpus:
         return sorted(calls, key=_ORDERS[selection.order])[: selection.top]
 
     def read(self, path: Path) -> None:
-        if not _is_trace(path):
-            self.folders.append(path.parent)
-            for call in read_calls(path, self._warn):
-                self._add(call, None)
-            return
+        (self._read_trace if _is_trace(path) else self._read_file)(path)
+
+    def _read_file(self, path: Path) -> None:
+        self.folders.append(path.parent)
+        call = None
+        for call in read_calls(path, self._warn):
+            self._add(call, None)
+        if call is None:
+            self._warn(f"{path}: the file holds no config")
+
+    def _read_trace(self, path: Path) -> None:
         from . import launches
 
         trace = self._open(path)
