@@ -1,4 +1,4 @@
-"""Finds files of op definitions, and reads the fields of their entries."""
+"""Finds installed packages, and reads the fields of op definitions."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ..nodes import Mapping, Node, Scalar
 from .ops import DefinitionError
+
+MAX_NAMES = 64
 
 
 def package_folder(name: str) -> Path | None:
@@ -38,4 +40,6 @@ def text_of(node: Node | None, *keys: str, default: str | None = None) -> str:
 def names_of(node: Node | None, *keys: str) -> list[str]:
     """An optional field of names with commas between them."""
     names = text_of(node, *keys, default="").split(",")
+    if len(names) > MAX_NAMES:
+        raise DefinitionError(f'"{keys[-1]}" has more than {MAX_NAMES} names')
     return [name.strip() for name in names if name.strip()]

@@ -11,7 +11,7 @@ from ..errors import Faults, quoted
 from ..literals import literal
 from ..nodes import Mapping, Node, Scalar, Sequence
 from .files import field, names_of, text_of
-from .ops import DefinitionError, Op, Parameter, Skipped, returned, union
+from .ops import DefinitionError, Op, Parameter, Skipped, checked_name, returned, union
 from .tokens import Tokens
 
 _MODULE = "mindspore.ops.auto_generate"
@@ -28,9 +28,12 @@ _HANDLED = {"str_to_enum": "str"}
 
 def read(document: Node, faults: Faults) -> Iterator[Op | Skipped]:
     for key, entry in document.as_pairs(faults):
-        name = key.text
         try:
-            name = text_of(entry, "function", "name", default=name)
+            name = checked_name(text_of(entry, "function", "name", default=key.text))
+        except DefinitionError as error:
+            faults.error(key.position, f"{error}; name the op as its Python function")
+            continue
+        try:
             yield _op(entry, name)
         except DefinitionError as error:
             yield Skipped(name, f"{_MODULE}.{name}", str(error))

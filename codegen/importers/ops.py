@@ -11,10 +11,7 @@ from ..expressions import ExpressionError
 from ..nodes import unreserved
 from ..signatures import parse_signature
 
-MAX_DEFINITION = 20_000
-MAX_NESTING = 16
-
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,159}")
 
 
 class DefinitionError(ValueError):
@@ -44,9 +41,9 @@ class Op:
     def __post_init__(self) -> None:
         spellings = set()
         for name in (self.name, *self.target.split(".")):
-            _check_name(name)
+            checked_name(name)
         for parameter in self.parameters:
-            _check_name(parameter.name)
+            checked_name(parameter.name)
             if unreserved(parameter.name) in spellings:
                 raise DefinitionError(f"two arguments are named {parameter.name}")
             spellings.add(unreserved(parameter.name))
@@ -94,15 +91,10 @@ def returned(annotations: list[str]) -> str:
     return annotations[0] if annotations else "None"
 
 
-def check_length(text: str) -> None:
-    if len(text) > MAX_DEFINITION:
-        message = f"the definition is longer than {MAX_DEFINITION:,} characters"
-        raise DefinitionError(message)
-
-
-def _check_name(name: str) -> None:
+def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise DefinitionError(f"{quoted(name)} is not a name")
+    return name
 
 
 def _declared(parameter: Parameter, with_default: bool) -> str:

@@ -13,7 +13,7 @@ from types import FunctionType
 from ..errors import Faults
 from ..nodes import Node
 from .files import field, names_of, package_folder, text_of
-from .ops import DefinitionError, Op, Parameter, Skipped, returned
+from .ops import DefinitionError, Op, Parameter, Skipped, checked_name, returned
 from .paddle_args import parse_args, parse_outputs
 from .paddle_headers import FOLDER, Declaration, disagreement, read_headers
 
@@ -60,7 +60,7 @@ def read(document: Node, faults: Faults, paddle: Installed) -> Iterator[Op | Ski
     prefix = "sparse_" if _is_sparse(document, entries) else ""
     for entry in entries:
         try:
-            name = prefix + text_of(entry, "op")
+            name = prefix + checked_name(text_of(entry, "op"))
         except DefinitionError as error:
             faults.error(entry.position, f"{error}; start each op with `- op: name`")
             continue

@@ -7,16 +7,21 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..errors import quoted
-from .ops import MAX_NESTING, DefinitionError, check_length
+from .ops import DefinitionError
+
+MAX_DEFINITION = 20_000
+MAX_NESTING = 16
 
 _Item = TypeVar("_Item")
 
+_STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
+# An unclosed string takes the rest, or each quote in it would start another search.
 _TOKEN = re.compile(
-    r"""
-      "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
+    rf"""
+      {_STRING} | ["'].*
     | [A-Za-z_]\w* (?: (?:\.|::) [A-Za-z_]\w* )*
     | (?:\d+\.?\d*|\.\d+) (?:[eE][-+]?\d+)? [A-Za-z]*
-    | -> | << | \.\.\. | \S
+    | -> | << | \.\.\. | (?u:\S)
     """,
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
@@ -29,7 +34,9 @@ class Tokens:
     """Names, numbers, C strings and symbols. Past the end, the next token is ""."""
 
     def __init__(self, text: str) -> None:
-        check_length(text)
+        if len(text) > MAX_DEFINITION:
+            message = f"the definition is longer than {MAX_DEFINITION:,} characters"
+            raise DefinitionError(message)
         self._tokens: list[str] = _TOKEN.findall(text)
         self._index = 0
         depth = 0
@@ -70,8 +77,7 @@ class Tokens:
 
     def string(self) -> str | None:
         """The value of a string literal, if one comes next."""
-        token = self.peek()
-        if len(token) < 2 or token[0] not in "\"'":
+        if not re.fullmatch(_STRING, self.peek(), _TOKEN.flags):
             return None
         return re.sub(r"\\([0-7]{3}|.)", _unescaped, self.take()[1:-1], flags=re.DOTALL)
 

@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .ops import MAX_NESTING, DefinitionError
-from .tokens import Tokens
+from .ops import DefinitionError, checked_name
+from .tokens import MAX_NESTING, Tokens
 
 _NAME = re.compile(r"(?:(\w+)::)?(\w+)(?:\.(\w+))?")
 _CONSTANTS = {"None": None, "True": True, "False": False}
@@ -69,7 +69,8 @@ def split_name(text: str, namespace: str = "aten") -> tuple[str, str, str]:
     match = _NAME.match(text.strip())
     if match is None:
         raise DefinitionError("the schema does not start with a name")
-    return match[1] or namespace, match[2], match[3] or ""
+    checked_name("_".join(filter(None, match.groups()[1:])))
+    return checked_name(match[1] or namespace), match[2], match[3] or ""
 
 
 def parse_schema(text: str) -> Schema:

@@ -4,17 +4,17 @@ import ast
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 
-from tracebind.codegen.errors import Faults, SpecError
-from tracebind.codegen.importers import mindspore_ops, native_functions, paddle_ops
-from tracebind.codegen.importers.ops import Op
+from tracebind.codegen.errors import SpecError
+from tracebind.codegen.importers import import_ops, paddle_ops
 from tracebind.codegen.importers.paddle_headers import read_headers
-from tracebind.codegen.loader import parse_yaml
 from tracebind.codegen.signatures import parse_signature
 
-ROUNDS = 1000
+ROUNDS = 600
+GENERATE_EVERY = 50
 PIECES = [
     *"()[]{}<>,.=*?!-+/\\\"' \n\0é²٣",
     *("->", "::", "<<", "...", "0", "64", "1e999", "9" * 30, "nan", "from", "None"),
@@ -47,6 +47,7 @@ MINDSPORE = {
         "function": {"name": "g"},
     }
 }
+SEEDS = {"native_functions": TORCH, "paddle_ops": PADDLE, "mindspore": MINDSPORE}
 
 
 def damaged(value, rng):
@@ -64,8 +65,9 @@ def damaged(value, rng):
     return "".join(tokens)
 
 
-@pytest.mark.parametrize("format", ["native_functions", "paddle_ops", "mindspore"])
-def test_damaged_definitions(format, tmp_path):
+@pytest.fixture
+def paddle(tmp_path, monkeypatch):
+    """Stands for an installed Paddle with one op and its twin."""
     (tmp_path / "api.h").write_text(
         "".join(
             f"PADDLE_API Tensor {name}(Tensor& x, const Scalar& a, const std::vector<"
@@ -73,31 +75,36 @@ def test_damaged_definitions(format, tmp_path):
             for name in ("f", "f_")
         )
     )
-    paddle = paddle_ops.Installed({"f", "f_"}, read_headers(tmp_path), {})
-    read, seed = {
-        "native_functions": (native_functions.read, TORCH),
-        "paddle_ops": (lambda *given: paddle_ops.read(*given, paddle), PADDLE),
-        "mindspore": (mindspore_ops.read, MINDSPORE),
-    }[format]
+    installed = paddle_ops.Installed({"f", "f_"}, read_headers(tmp_path), {})
+    monkeypatch.setattr(paddle_ops, "installed", lambda: installed)
+
+
+@pytest.mark.parametrize("format", SEEDS)
+def test_damaged_definitions(format, paddle, project):
     rng = random.Random(format)
+    path = Path("definitions.yaml")
     imported = skipped = 0
-    for _ in range(ROUNDS):
-        entry = damaged(seed, rng)
+    for turn in range(ROUNDS):
+        entry = damaged(SEEDS[format], rng)
         text = json.dumps(entry if format == "mindspore" else [entry])
-        faults = Faults()
+        path.write_text(text)
         try:
-            found = list(read(parse_yaml(text, "ops.yaml", faults), faults))
+            ops, left_out = import_ops(format, paths=[path])
         except SpecError:
             continue
-        for op in found:
-            if isinstance(op, Op):
-                imported += 1
-                assert_inert(op)
-            else:
-                skipped += 1
-                assert op.reason
-    assert imported > 100
-    assert skipped > 100
+        for op in ops:
+            assert_inert(op)
+        assert all(op.reason and op.name.isidentifier() for op in left_out)
+        imported += len(ops)
+        skipped += len(left_out)
+        if ops and turn % GENERATE_EVERY == 0:
+            project.generate(
+                f"{{module: m, imports: [{{format: {format}, path: {path}}}]}}"
+            )
+            assert not project.check()
+            (project.folder / "ops.lock.yaml").unlink()
+    assert imported > 60
+    assert skipped > 60
 
 
 def assert_inert(op):

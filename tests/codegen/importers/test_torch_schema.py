@@ -50,6 +50,7 @@ def short(op):
             "f(float a=1e-05, float b=2, float c=-inf) -> float",
             '(a: float = 1e-05, b: float = 2.0, c: float = float("-inf")) -> float',
         ),
+        ("f(int\xa0a)\xa0-> ()", "(a: int) -> None"),
         ("f(int from, int? to) -> ()", "(from: int, to: int | None) -> None"),
         ("f(int a=1, int b) -> ()", "(a: int, b: int) -> None"),
         (
@@ -132,6 +133,8 @@ def test_a_pattern_that_matches_nothing_is_an_error(imported):
         ("f(int a=os.sep) -> ()", "unknown"),
         ("f(ScalarType a=999) -> ()", "not a known ScalarType"),
         ("f(int a.b) -> ()", "not a name"),
+        ("f(str a='x) -> ()", "expected a default"),
+        ("f(str a=" + '"\\' * 9000, "expected a default"),
         ("f(...) -> ()", "any number"),
         ("f(int[99999999999] a=1) -> ()", "list size"),
         ("f(int[64][64][64][64][64][64] a=1) -> ()", "not a list"),
@@ -148,9 +151,19 @@ def test_a_bad_schema_is_skipped_and_the_rest_kept(imported, schema, reason):
     assert reason in skipped.reason
 
 
-def test_an_entry_with_no_name_is_an_error_with_a_position(imported):
-    with pytest.raises(SpecError, match=r'yaml:1:2: the key "func" is missing'):
-        imported({"op": "abs"})
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"op": "abs"}, 'the key "func" is missing'),
+        ("2d() -> ()", '"2d" is not a name'),
+        ("f" * 999 + "() -> ()", "is not a name"),
+        ({"func": "f() -> ()", "autogen": "f.out," * 999}, "more than 64 names"),
+    ],
+    ids=["absent", "digit", "long", "many"],
+)
+def test_an_entry_with_no_name_is_an_error_with_a_position(imported, entry, message):
+    with pytest.raises(SpecError, match=f"yaml:1:2: .*{message}"):
+        imported(entry)
 
 
 @pytest.mark.parametrize(
