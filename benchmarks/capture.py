@@ -10,16 +10,17 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+import paddle
 import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from viztracer import VizTracer
 
 import tracebind
-
 from benchmarks.harness import Row, interleave
 
 Tool = Callable[[], AbstractContextManager[object]]
+Work = Callable[[], object]
 
 
 class EmptyMode(TorchDispatchMode):
@@ -30,10 +31,12 @@ class EmptyMode(TorchDispatchMode):
 
 
 @contextmanager
-def _captured(**options: Any) -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder:
-        with tracebind.Profiler(folder, capture="torch", **options):
-            yield
+def _captured(framework: str) -> Iterator[None]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tracebind.Profiler(folder, capture=framework),
+    ):
+        yield
 
 
 @contextmanager
@@ -45,8 +48,17 @@ def _viztracer() -> Iterator[None]:
     tracer.clear()
 
 
-def _seconds(tool: Tool, work: Callable[[], object], repeats: int) -> float:
-    """One run of `work` under a tool that is already going; stopping is not timed."""
+@contextmanager
+def _paddle_profiler() -> Iterator[None]:
+    """It, too, leaves a file. The object must go before capture can start."""
+    with tempfile.TemporaryDirectory() as folder:
+        export = paddle.profiler.export_chrome_tracing(folder)
+        with paddle.profiler.Profiler(on_trace_ready=export):
+            yield
+
+
+def _running(tool: Tool, work: Work, repeats: int) -> float:
+    """Seconds for one run of `work` under a tool that is already going."""
     with tool():
         # Names and configs are looked up on first sight, which a long run does once.
         work()
@@ -56,11 +68,37 @@ def _seconds(tool: Tool, work: Callable[[], object], repeats: int) -> float:
         return (time.perf_counter() - start) / repeats
 
 
+def _whole(tool: Tool, work: Work, repeats: int) -> float:
+    """Seconds for one run of `work`, with its share of starting and stopping."""
+    start = time.perf_counter()
+    with tool():
+        for _ in range(repeats):
+            work()
+    return (time.perf_counter() - start) / repeats
+
+
 def _compare(
-    tools: dict[str, Tool], work: Callable[[], object], repeats: int, rounds: int
+    tools: dict[str, Tool],
+    work: Work,
+    repeats: int,
+    rounds: int,
+    measure: Callable[[Tool, Work, int], float] = _running,
 ) -> dict[str, float]:
-    cases = {name: partial(_seconds, t, work, repeats) for name, t in tools.items()}
+    cases = {name: partial(measure, t, work, repeats) for name, t in tools.items()}
     return interleave(cases, rounds, warm_up=0)
+
+
+def _beside_untraced(
+    label: str, times: dict[str, float], goals: dict[str, float]
+) -> Iterator[Row]:
+    untraced = times.pop("untraced")
+    for name, seconds in times.items():
+        yield Row(
+            f"{label}, {name} / untraced",
+            seconds / untraced,
+            at_most=goals.get(name),
+            detail=f"{seconds * 1e3:.2f} ms, untraced {untraced * 1e3:.2f} ms",
+        )
 
 
 def _op_rows() -> Iterator[Row]:
@@ -68,10 +106,11 @@ def _op_rows() -> Iterator[Row]:
     tools: dict[str, Tool] = {
         "bare": nullcontext,
         "empty": EmptyMode,
-        "ours": _captured,
+        "ours": partial(_captured, "torch"),
     }
+    # An op that is not pointwise has lazy conjugation switched back on for it.
     for op in (torch.add, torch.mm):
-        times = _compare(tools, partial(op, a, b), repeats=3000, rounds=15)
+        times = _compare(tools, partial(op, a, b), repeats=2000, rounds=21)
         yield Row(
             f'torch.{op.__name__} under capture="torch" / an empty dispatch mode',
             times["ours"] / times["empty"],
@@ -80,14 +119,14 @@ def _op_rows() -> Iterator[Row]:
         )
 
 
-def _training(width: int, layers: int, batch: int, length: int) -> Callable[[], None]:
+def _torch_step(width: int, batch: int, length: int) -> Work:
     torch.manual_seed(0)
     vocabulary = 8 * width
     model = nn.Sequential(
         nn.Embedding(vocabulary, width),
         *(
             nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
-            for _ in range(layers)
+            for _ in range(2)
         ),
         nn.Linear(width, vocabulary),
     )
@@ -104,13 +143,11 @@ def _training(width: int, layers: int, batch: int, length: int) -> Callable[[], 
     return step
 
 
-def _step_rows(
-    size: str, step: Callable[[], None], repeats: int, rounds: int, goal: float | None
-) -> Iterator[Row]:
+def _torch_rows() -> Iterator[Row]:
     ours = 'capture="torch"'
     tools: dict[str, Tool] = {
         "untraced": nullcontext,
-        ours: _captured,
+        ours: partial(_captured, "torch"),
         "an empty dispatch mode": EmptyMode,
         "torch.profiler with shapes": partial(
             torch.profiler.profile, record_shapes=True
@@ -118,19 +155,38 @@ def _step_rows(
         "viztracer": _viztracer,
         "cProfile": cProfile.Profile,
     }
-    times = _compare(tools, step, repeats, rounds)
-    untraced = times.pop("untraced")
-    for name, seconds in times.items():
-        yield Row(
-            f"{size} training step, {name} / untraced",
-            seconds / untraced,
-            at_most=goal if name == ours else None,
-            detail=f"{seconds * 1e3:.1f} ms, untraced {untraced * 1e3:.1f} ms",
-        )
+    small = _torch_step(width=32, batch=4, length=16)
+    yield from _beside_untraced("small PyTorch step", _compare(tools, small, 6, 12), {})
+    realistic = _torch_step(width=512, batch=4, length=128)
+    times = _compare(tools, realistic, 1, 6)
+    yield from _beside_untraced("realistic PyTorch step", times, {ours: 1.05})
+
+
+def _paddle_rows() -> Iterator[Row]:
+    paddle.seed(0)
+    model = paddle.nn.TransformerEncoderLayer(32, 8, 128)
+    optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
+    batch = paddle.randn([4, 16, 32])
+
+    def step() -> None:
+        model(batch).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    step()
+    tools: dict[str, Tool] = {
+        "untraced": nullcontext,
+        'capture="paddle"': partial(_captured, "paddle"),
+        "Paddle's profiler": _paddle_profiler,
+    }
+    # Both do most of their work as they stop.
+    for label, measure in (("running", _running), ("with stopping", _whole)):
+        times = _compare(tools, step, 20, 9, measure)
+        yield from _beside_untraced(f"small Paddle step, {label}", times, {})
 
 
 def rows() -> Iterator[Row]:
     torch.set_num_threads(1)
     yield from _op_rows()
-    yield from _step_rows("small", _training(32, 2, 4, 16), 10, 9, goal=None)
-    yield from _step_rows("realistic", _training(512, 2, 4, 128), 1, 9, goal=1.05)
+    yield from _torch_rows()
+    yield from _paddle_rows()

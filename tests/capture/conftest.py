@@ -1,6 +1,7 @@
 """Records a block under capture, and reads the trace back."""
 
 from contextlib import contextmanager
+from functools import cached_property
 
 import pytest
 
@@ -14,8 +15,12 @@ class Recording:
     def __init__(self, folder, profiler):
         self.folder, self.profiler = folder, profiler
 
+    @cached_property
+    def trace(self):
+        return load(self.folder)
+
     def rows(self, query):
-        return [tuple(row.values()) for row in load(self.folder).rows(query)]
+        return [tuple(row.values()) for row in self.trace.rows(query)]
 
     def column(self, query):
         return [value for (value,) in self.rows(query)]
@@ -32,7 +37,7 @@ class Recording:
 
     @property
     def warnings(self):
-        return " ".join(load(self.folder).warnings)
+        return " ".join(self.trace.warnings)
 
 
 @pytest.fixture

@@ -199,6 +199,17 @@ def test_another_native_profiler_is_respected(captured):
     assert trace.ops == ["full"]
 
 
+def test_a_paddle_profiler_that_comes_too_late_is_told_why(captured, monkeypatch):
+    # Making one would otherwise replace every optimizer's `step` for later tests.
+    monkeypatch.setattr(paddle.profiler.utils, "_has_optimizer_wrapped", True)
+    with captured("paddle") as trace:
+        theirs = paddle.profiler.Profiler()
+        paddle.ones([1])
+    assert theirs.profiler is None
+    assert "cannot start" in trace.warnings
+    assert trace.ops == ["full"]
+
+
 def test_the_example_trains(python, cli, root, tmp_path):
     python((root / "examples" / "paddle_training.py").read_text(), tmp_path / "out")
     trace = load(tmp_path / "out")

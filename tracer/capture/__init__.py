@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 
+from ..runtime import records
 from ..runtime.extensions import Extension
 
-FRAMEWORKS = ("torch", "paddle")
+# By name, so that a user's type checker is not led from here into the frameworks.
+_CAPTURE = {
+    "torch": "pytorch.extension:TorchCapture",
+    "paddle": "paddle_profiler:PaddleCapture",
+}
+_MEMORY = {
+    "torch": "pytorch.memory:TorchMemory",
+    "paddle": "paddle_profiler:PaddleMemory",
+}
 
 
 def extensions(capture: str | None, memory: bool) -> list[Extension]:
@@ -14,35 +24,46 @@ def extensions(capture: str | None, memory: bool) -> list[Extension]:
 
     Memory events cover the captured framework, and any that is already imported.
     """
+    chosen = []
     if capture is not None:
         _require(capture)
-    chosen: list[Extension] = []
-    if capture == "torch":
-        from .pytorch.extension import TorchCapture
-
-        chosen.append(TorchCapture())
-    if memory and sys.modules.get("torch"):
-        from .pytorch.memory import TorchMemory
-
-        chosen.append(TorchMemory())
-    if capture == "paddle":
-        from .paddle_profiler import PaddleCapture
-
-        chosen.append(PaddleCapture())
-    if memory and sys.modules.get("paddle"):
-        from .paddle_profiler import PaddleMemory
-
-        chosen.append(PaddleMemory())
+        chosen.append(_make(_CAPTURE[capture]))
+    if memory:
+        chosen += [
+            _make(name) if sys.modules.get(framework) else _NotImported(framework)
+            for framework, name in _MEMORY.items()
+        ]
     return chosen
 
 
+class _NotImported(Extension):
+    """Reports a framework that arrived too late for its memory events."""
+
+    def __init__(self, framework: str) -> None:
+        self._framework = framework
+
+    def stop(self) -> None:
+        if sys.modules.get(self._framework):
+            records.notice(
+                f"the memory events of {self._framework} are not recorded, because it"
+                " was imported after the memory recorder started; import it first, or"
+                f" use --capture {self._framework}"
+            )
+
+
+def _make(name: str) -> Extension:
+    module, _, cls = name.partition(":")
+    extension: Extension = getattr(import_module(f"{__name__}.{module}"), cls)()
+    return extension
+
+
 def _require(framework: str) -> None:
-    if framework not in FRAMEWORKS:
+    if framework not in tuple(_CAPTURE):
         raise ValueError(
             f'capture must be "torch", "paddle" or None, not {framework!r}'
         )
     try:
-        __import__(framework)
+        import_module(framework)
     except ModuleNotFoundError as error:
         if error.name != framework:
             raise

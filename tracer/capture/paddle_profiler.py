@@ -6,11 +6,13 @@ native one beneath it changes nothing, and a process can hold only one.
 
 from __future__ import annotations
 
+import gc
 import os
 from threading import get_native_id
 from typing import Any
 
 from paddle.base import core
+from paddle.profiler import Profiler
 from paddle.profiler import utils as scopes
 
 from ..runtime import records
@@ -51,6 +53,11 @@ class _Native:
         self._holders -= 1
         if not self._holders:
             self._profiler = None
+            if _theirs_was_refused():
+                records.notice(
+                    "a paddle.profiler.Profiler made during the recording cannot start:"
+                    " Paddle allows only one, and capture or profile_memory held it"
+                )
 
     def listen(self, launches: bool) -> None:
         if not self._listeners:
@@ -84,6 +91,14 @@ class _Native:
 
 
 _native = _Native()
+
+
+def _theirs_was_refused() -> bool:
+    """Paddle does not check, so the program sees only an AttributeError on None."""
+    return scopes._has_optimizer_wrapped and any(
+        type(each) is Profiler and each.profiler is None and not each.timer_only
+        for each in gc.get_referrers(Profiler)
+    )
 
 
 class _Listener(Extension):

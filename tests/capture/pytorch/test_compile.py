@@ -89,7 +89,8 @@ def test_cond_is_one_launch(captured):
 def test_export_gives_the_same_program_and_launches_none_of_it(captured, strict):
     model, x = nn.Sequential(nn.Linear(4, 4), nn.ReLU()), torch.ones(2, 4)
     plain = torch.export.export(model, (x,), strict=strict)
-    with captured() as trace:
+    # Strict export fails under any global module hook.
+    with captured(exclude_events=["Forward"] if strict else []) as trace:
         traced = torch.export.export(model, (x,), strict=strict)
     assert str(traced.graph) == str(plain.graph)
     assert not [op for op in trace.ops if "relu" in op]

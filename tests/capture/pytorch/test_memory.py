@@ -1,5 +1,6 @@
 """PyTorch's memory events."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -91,3 +92,41 @@ def test_a_caching_allocators_growth_becomes_reserved_events():
     ]
     assert changes(-512, 0, 2048) == [("Free", 64, 512, 0, 512)]
     assert changes(512, 512, 1024)[0] == ("ReservedFree", 0, 1024, 1024, 2048)
+
+
+def test_a_torch_profiler_that_is_warming_up_is_left_alone(captured):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=1)
+    with torch.profiler.profile(schedule=schedule) as theirs:
+        with captured(profile_memory=True) as trace:
+            torch.ones(1)
+        theirs.step()
+        torch.zeros(1)
+    assert "aten::zeros" in {event.name for event in theirs.events()}
+    assert "not recorded" in trace.warnings
+
+
+def test_a_stop_on_another_thread_is_a_loss_for_that_recording_only(captured):
+    with captured(profile_memory=True) as first:
+        stopper = threading.Thread(target=first.profiler.stop)
+        stopper.start()
+        stopper.join()
+    with captured(profile_memory=True) as second:
+        allocate(100)
+    assert "another thread" in first.warnings
+    assert second.column(EVENTS.format("size")) == [100, 100]
+    assert not torch.autograd._profiler_enabled()
+
+
+def test_a_block_that_was_freed_unseen_ends_when_its_address_is_reused():
+    from tracebind.capture.pytorch.memory import Totals
+
+    totals = Totals()
+    event = SimpleNamespace(
+        device=torch.device("cpu"), ptr=64, alloc_size=512, total_reserved=0
+    )
+    changes = [*totals.changes(event), *totals.changes(event)]
+    assert [(kind.name, now, peak) for kind, _, _, now, peak in changes] == [
+        ("Allocate", 512, 512),
+        ("Free", 0, 512),
+        ("Allocate", 512, 512),
+    ]

@@ -1,6 +1,9 @@
 """Every dispatched op is recorded, and the program computes what it did before."""
 
 import gc
+import importlib
+import signal
+import textwrap
 import types
 import warnings
 import weakref
@@ -14,6 +17,7 @@ from tracebind.analysis import load
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 pytestmark = pytest.mark.frameworks
 nn = torch.nn
+aten = importlib.import_module("tracebind.generated.aten")
 TorchDispatchMode = torch.utils._python_dispatch.TorchDispatchMode
 
 
@@ -44,6 +48,10 @@ def training():
     return step
 
 
+def _bits(tensor):
+    return tensor.detach().numpy().tobytes()
+
+
 def test_a_training_step_is_bit_equal_and_agrees_with_another_mode(captured):
     plain = training()()
     step = training()
@@ -52,7 +60,7 @@ def test_a_training_step_is_bit_equal_and_agrees_with_another_mode(captured):
     step = training()
     with captured() as trace:
         traced = step()
-    assert all(map(torch.equal, plain, traced))
+    assert list(map(_bits, traced)) == list(map(_bits, plain))
     assert Counter(trace.ops) == reference.counts
     assert "aten.native_layer_norm_backward.default" in reference.counts
 
@@ -70,8 +78,17 @@ def test_an_op_has_its_arguments_and_the_name_of_its_shipped_wrapper(captured):
     config = trace.config(launch["config_id"], folded=False)
     assert (config.args[0].shape, dict(config.kwargs)) == ((2, 3), {"alpha": 2})
     assert trace.apis[launch["api"]]["writes"] == ["0"]
-    aten = pytest.importorskip("tracebind.generated.aten")
     assert getattr(aten, launch["name"])(torch.ones(1), torch.ones(1)).item() == 2
+
+
+def test_ops_go_through_what_the_generated_kernels_declare(captured):
+    x = torch.ones(2)
+    with captured() as recording:
+        x.addcdiv_(x, x, value=0.5)
+        torch._foreach_div_([x], [2.0])
+    apis = recording.trace.apis
+    assert apis["torch.ops.aten.addcdiv_.default"]["ignore"] == ["value"]
+    assert apis["torch.ops.aten._foreach_div_.ScalarList"]["ignore"] == ["1"]
 
 
 def test_an_argument_that_an_op_writes_to_is_among_its_outputs(captured):
@@ -99,7 +116,6 @@ def test_an_op_inside_a_wrapper_is_its_child(captured):
 
 
 def test_an_op_called_through_its_aten_wrapper_counts_once(captured):
-    aten = pytest.importorskip("tracebind.generated.aten")
     x = torch.ones(2)
     with captured() as trace:
         aten.add_Tensor(x, x)
@@ -118,6 +134,28 @@ def test_a_custom_op_is_recorded_and_still_autocasts(captured):
         with captured() as trace:
             assert project(x).dtype == plain.dtype == torch.bfloat16
     assert trace.ops == ["capture_test.project.default"]
+
+
+@torch.library.custom_op("capture_test::exact_project", mutates_args=())
+def exact_project(x: torch.Tensor) -> torch.Tensor:
+    return x @ x
+
+
+exact_project.register_autocast("cpu", torch.float32)
+
+
+@torch.library.custom_op("capture_test::slopes", mutates_args=())
+def slopes(x: torch.Tensor) -> torch.Tensor:
+    return torch.vmap(torch.func.grad(lambda row: row.dot(row)))(x)
+
+
+torch.library.define("capture_test::slope", "(Tensor x) -> Tensor")
+
+
+@torch.library.impl("capture_test::slope", "cpu")
+def _slope(x):
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(x.sin().sum(), x)[0]
 
 
 def test_an_error_is_recorded_and_nothing_is_kept_alive(captured):
@@ -173,6 +211,13 @@ def _jit_traced(x):
         return torch.jit.trace(lambda y: y.sin() * 2, x)(x + 1)
 
 
+def _scripted(x):
+    torch.manual_seed(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return nn.Sequential(torch.jit.script(nn.Sequential(nn.Linear(4, 4))))(x)
+
+
 class Tagged(torch.Tensor):
     pass
 
@@ -196,6 +241,10 @@ PROGRAMS = {
     "checkpoint": lambda x: _checkpointed(x, False),
     "reentrant checkpoint": lambda x: _checkpointed(x, True),
     "jit.trace": _jit_traced,
+    "jit.script": _scripted,
+    "an op's own autocast rule": torch.autocast("cpu")(lambda x: exact_project(x)),
+    "torch.func inside an op": slopes,
+    "autograd inside an op": torch.ops.capture_test.slope,
     "subclass": _subclassed,
     "sparse": lambda x: (x.to_sparse() @ x),
     "meta": lambda x: torch.tensor((x.to("meta") @ x.to("meta")).shape),
@@ -266,6 +315,7 @@ def test_fake_tensors_launch_nothing(captured):
 
 def test_capture_patches_nothing_and_leaves_no_hook(captured):
     owners = [torch, torch.Tensor, nn.Module, nn.functional, torch.autograd]
+    owners += [torch._C, torch._C.TensorBase, torch._ops.OpOverload, torch.linalg]
     owners += [torch.optim.Optimizer, torch.optim.AdamW, torch.utils.data.DataLoader]
 
     def members():
@@ -294,3 +344,25 @@ def test_the_example_trains(python, root, tmp_path):
     events = {row["event"] for row in trace.rows("SELECT DISTINCT event FROM spans")}
     assert events == {"Dataloader", "Forward", "Backward", "Optimization"}
     assert trace.count("memory") and not trace.warnings
+
+
+def test_an_unedited_script_that_is_killed_shows_its_op_and_module(cli, tmp_path):
+    (tmp_path / "train.py").write_text(textwrap.dedent("""
+        import os, signal, torch
+
+        torch.library.define("mine::die", "(Tensor x) -> Tensor")
+        torch.library.impl("mine::die", "cpu", lambda x: os.kill(os.getpid(), signal.SIGKILL))
+
+        class Fatal(torch.nn.Module):
+            def forward(self, x):
+                return torch.ops.mine.die(x)
+
+        torch.nn.Sequential(torch.nn.ReLU(), Fatal())(torch.ones(3, 5))
+        """))
+    cli("run", "-o", "out", "--capture", "torch", "train.py", code=-signal.SIGKILL)
+    trace = load(tmp_path / "out")
+    *_, relu, last = trace.rows("SELECT * FROM launches ORDER BY start_ns")
+    assert (relu["name"], relu["status"]) == ("relu", "ok")
+    assert (last["api"], last["status"]) == ("torch.ops.mine.die.default", "in_flight")
+    assert last["module"] == "Sequential.1"
+    assert trace.config(last["config_id"]).args[0].shape == (3, 5)

@@ -56,7 +56,7 @@ def test_backward_ops_lie_in_the_module_whose_gradient_they_compute(captured):
         net(torch.ones(4)).sum().backward()
         torch.zeros(1)
     spans = trace.rows(
-        "SELECT l.name, s.name, s.event FROM launches l LEFT JOIN spans s ON s.id = span_id"
+        "SELECT l.name, s.name AS span, s.event FROM launches l LEFT JOIN spans s ON s.id = span_id"
         " WHERE l.name IN ('tanh_backward', 'expand', 'zeros') ORDER BY l.id"
     )
     assert spans == [

@@ -100,3 +100,13 @@ def test_workers_and_collectives_are_captured(python, tmp_path):
     assert trace.rows("SELECT api FROM launches WHERE event = 'Communication'") == [
         {"api": "torch.ops.c10d.allreduce_.default"}
     ]
+
+
+def test_a_window_that_opens_in_backward_says_what_it_misses(captured):
+    x = torch.ones(1, requires_grad=True)
+    with captured(schedule=tracebind.Schedule(wait=1, active=1)) as trace:
+        x.register_hook(lambda gradient: trace.profiler.step())
+        x.sin().backward()
+        torch.nn.ReLU()(torch.ones(1))
+    assert trace.ops == ["aten.relu.default"]
+    assert "inside a backward pass" in trace.warnings

@@ -28,26 +28,29 @@ _HISTORY_LIMIT = 200_000
 
 
 class _History:
-    """From which node number on each module was the innermost, on one thread."""
+    """From which node number on each module was the innermost, on one thread.
+
+    A module stands here as the span of its gradients.
+    """
 
     def __init__(self) -> None:
         self._numbers = [0]
-        self._paths: list[str | None] = [None]
+        self._modules: list[RecordEvent | None] = [None]
 
-    def note(self, path: str | None) -> None:
+    def note(self, module: RecordEvent | None) -> None:
         number = _next_node_number()
         if number == self._numbers[-1]:
-            self._paths[-1] = path
+            self._modules[-1] = module
             return
         self._numbers.append(number)
-        self._paths.append(path)
+        self._modules.append(module)
         if len(self._numbers) > _HISTORY_LIMIT:
             del self._numbers[1 : _HISTORY_LIMIT // 2]
-            del self._paths[1 : _HISTORY_LIMIT // 2]
-            self._paths[0] = None
+            del self._modules[1 : _HISTORY_LIMIT // 2]
+            self._modules[0] = None
 
-    def path_of(self, number: int) -> str | None:
-        return self._paths[bisect_right(self._numbers, number) - 1]
+    def module_of(self, number: int) -> RecordEvent | None:
+        return self._modules[bisect_right(self._numbers, number) - 1]
 
 
 class _Pass:
@@ -60,22 +63,23 @@ class _Pass:
     def __init__(self, history: _History) -> None:
         self._history = history
         self._number = _UNNUMBERED
-        self._path: str | None = None
-        self._spans = [_begin("backward")]
+        self._module: RecordEvent | None = None
+        self._spans: list[RecordEvent] = []
+        self._begin(RecordEvent("backward", TracerEventType.Backward))
         self._deferred = False
 
     def advance(self) -> None:
         node = _running_node()
         number = _UNNUMBERED if node is None else node._sequence_nr()
-        if number in (self._number, _UNNUMBERED) or not self._spans:
+        if number == self._number or number == _UNNUMBERED or not self._spans:
             return
         self._number = number
-        path = self._history.path_of(number)
-        if path != self._path:
-            self._path = path
+        module = self._history.module_of(number)
+        if module is not self._module:
+            self._module = module
             self._end_down_to(1)
-            if path is not None:
-                self._spans.append(_begin(path))
+            if module is not None:
+                self._begin(module)
 
     @never_compiled
     def __call__(self) -> None:
@@ -90,6 +94,10 @@ class _Pass:
     @never_compiled
     def __del__(self) -> None:
         self._end_down_to(0)
+
+    def _begin(self, span: RecordEvent) -> None:
+        span.begin()
+        self._spans.append(span)
 
     def _end_down_to(self, depth: int) -> None:
         while len(self._spans) > depth:
@@ -109,13 +117,13 @@ class BackwardSpans:
         # An accelerator's backward runs on a thread of the engine, which has no past.
         self._latest = _History()
 
-    def note_module(self, path: str | None) -> None:
-        """Nodes made on this thread from now on belong to `path`."""
+    def note_module(self, module: RecordEvent | None) -> None:
+        """Nodes made on this thread from now on belong to `module`."""
         history = self._thread.history
         if history is None:
             history = self._thread.history = _History()
             self._latest = history
-        history.note(path)
+        history.note(module)
 
     def advance(self) -> None:
         """Something is about to run under the autograd engine."""
@@ -126,9 +134,3 @@ class BackwardSpans:
             thread.running = weakref.ref(running)
             _ENGINE.queue_callback(running)
         running.advance()
-
-
-def _begin(name: str) -> RecordEvent:
-    span = RecordEvent(name, TracerEventType.Backward)
-    span.begin()
-    return span

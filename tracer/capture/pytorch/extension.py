@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import torch
+
+from ...generated.events import TracerEventType
+from ...runtime import records
 from ...runtime.api import Api
 from ...runtime.extensions import Extension, Watch
 from .backward import BackwardSpans
 from .mode import CaptureMode, OpWrapper
 from .modules import ModuleSpans
+from .ops import shipped_kernels
 from .ranges import forget_ranges
 from .threads import ModeThreads
 
@@ -22,12 +27,20 @@ class TorchCapture(Extension):
         self._modules = ModuleSpans(backward, on_model=self._threads.join)
 
     def start(self) -> None:
-        self._modules.attach()
+        if records.wanted(None, TracerEventType.Forward):
+            self._modules.attach()
         self._threads.follow_new_threads()
 
     def resume(self) -> None:
+        # Loading the binding at the first op would count as that module's time.
+        shipped_kernels()
         self._modules.active = True
         self._threads.join()
+        if torch._C._current_graph_task_id() >= 0:
+            records.notice(
+                "capture cannot begin inside a backward pass, so ops are missing until"
+                " the next call of a module"
+            )
 
     def pause(self) -> None:
         self._modules.active = False

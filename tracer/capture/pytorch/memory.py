@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from ..timeline import Timeline
 
 _profiler: Any = torch._C._profiler
 _autograd: Any = torch._C._autograd
+# Threads on which our profiler was left running, as only they can stop it.
+_abandoned: set[int] = set()
 
 
 class TorchMemory(Extension):
@@ -23,14 +27,18 @@ class TorchMemory(Extension):
 
     def __init__(self) -> None:
         self._timeline: Timeline | None = None
+        self._thread = 0
 
     def resume(self) -> None:
-        if _autograd._profiler_enabled() or _theirs_is_running():
+        self._thread = get_ident()
+        busy = _autograd._profiler_enabled() and self._thread not in _abandoned
+        if busy or _theirs_is_running() or _theirs_is_warming_up():
             records.notice(
                 "PyTorch's memory events are not recorded, because torch.profiler is"
                 " running and there can be only one"
             )
             return
+        _abandoned.discard(self._thread)
         config = _profiler.ProfilerConfig(
             _profiler.ProfilerState.KINETO,
             report_input_shapes=False,
@@ -55,17 +63,35 @@ class TorchMemory(Extension):
         timeline, self._timeline = self._timeline, None
         if timeline is None:
             return
-        if _theirs_is_running() or not _autograd._profiler_enabled():
-            records.notice(
-                "PyTorch's memory events were lost: torch.profiler was started during"
-                " the recording, or the recording was stopped on another thread"
-            )
-            return
-        timeline.close("PyTorch's memory")
-        _write(_autograd._disable_profiler(), timeline)
+        if get_ident() != self._thread:
+            _abandoned.add(self._thread)
+            _report_loss("the window ended on another thread than it began on")
+        elif _theirs_is_running() or not _autograd._profiler_enabled():
+            _report_loss("torch.profiler was started during the recording")
+        else:
+            timeline.close("PyTorch's memory")
+            _write(_autograd._disable_profiler(), timeline)
 
     def forked(self) -> None:
         self._timeline = None
+
+
+def _report_loss(cause: str) -> None:
+    records.notice(f"PyTorch's memory events were lost: {cause}")
+
+
+def _theirs_is_warming_up() -> bool:
+    """No flag shows this, and one that is displaced then crashes when it stops."""
+    theirs: Any = torch.autograd.profiler
+    if "ProfilerStep" not in theirs.KinetoStepTracker._step_dict:
+        return False
+    return any(
+        type(each) is theirs.profile
+        and each.enabled
+        and each.kineto_results is None
+        and each.entered
+        for each in gc.get_referrers(theirs.profile)
+    )
 
 
 def _theirs_is_running() -> bool:
@@ -76,7 +102,7 @@ def _theirs_is_running() -> bool:
 class Totals:
     """The totals of one place."""
 
-    live: set[int] = field(default_factory=set)
+    live: dict[int, int] = field(default_factory=dict)
     allocated: int = 0
     peak_allocated: int = 0
     reserved: int = 0
@@ -90,6 +116,10 @@ class Totals:
         if growth := self._reserve(event):
             kind = kinds.ReservedAllocate if growth > 0 else kinds.ReservedFree
             yield kind, 0, abs(growth), self.reserved, self.peak_reserved
+        if event.alloc_size > 0 and (unseen := self.live.pop(event.ptr, 0)):
+            # Its address is given out again, so another thread has freed this block.
+            self.allocated -= unseen
+            yield kinds.Free, event.ptr, unseen, self.allocated, self.peak_allocated
         self._allocate(event)
         kind = kinds.Allocate if event.alloc_size > 0 else kinds.Free
         size = abs(event.alloc_size)
@@ -100,11 +130,10 @@ class Totals:
             self.allocated = event.total_allocated
         # The CPU's own total still counts blocks from earlier runs of the profiler.
         elif event.alloc_size > 0:
-            self.live.add(event.ptr)
+            self.live[event.ptr] = event.alloc_size
             self.allocated += event.alloc_size
-        elif event.ptr in self.live:
-            self.live.remove(event.ptr)
-            self.allocated += event.alloc_size
+        else:
+            self.allocated -= self.live.pop(event.ptr, 0)
         self.peak_allocated = max(self.peak_allocated, self.allocated)
 
     def _reserve(self, event: Any) -> int:

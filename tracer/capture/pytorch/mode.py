@@ -11,13 +11,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .backward import BackwardSpans
 from .dynamo import never_compiled
-from .ops import Launch, recorded, target_of, transparent
+from .ops import kernel_of, target_of
 from .ranges import span_marker
 from .threads import remove_soon
+from .transparency import NUMBER_DTYPES, Launch, transparent, with_tensors
 
-# By id, because an op hashes itself in Python. Each launch keeps its op alive.
-_launches: dict[int, Launch] = {}
-_ops: list[Any] = []
+# By id, because an op hashes itself in Python. `_unrecorded` keeps each op alive.
+_recorded: dict[int, Launch] = {}
+_unrecorded: dict[int, Launch] = {}
 # By thread, the target of a generated wrapper whose op is on its way to the mode.
 _announced: dict[int, str] = {}
 _NO_KEYWORDS: dict[str, Any] = {}
@@ -52,21 +53,22 @@ class CaptureMode(TorchDispatchMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] = _NO_KEYWORDS,
     ) -> Any:
-        if self.retired:
-            remove_soon(self)
-            return transparent(func, func)(*args, **kwargs)
         if _len_torch_dispatch_stack() and _is_tracing():
             return func(*args, **kwargs)
+        if args and type(args[0]) in NUMBER_DTYPES:
+            args = with_tensors(func, args)
+        if self.retired:
+            remove_soon(self)
+            return _pass_on(func)(*args, **kwargs)
         if _current_graph_task_id() >= 0:
             self._backward.advance()
         if _announced and _announced.get(get_ident()) == target_of(func):
             del _announced[get_ident()]
-            return transparent(func, func)(*args, **kwargs)
-        try:
-            launch = _launches[id(func)]
-        except KeyError:
+            return _pass_on(func)(*args, **kwargs)
+        launch = _recorded.get(id(func))
+        if launch is None:
             launch = _learn(func)
-        return launch(*args, **kwargs)
+        return launch(*args, **kwargs) if kwargs else launch(*args)
 
 
 class OpWrapper:
@@ -83,8 +85,15 @@ class OpWrapper:
 
 
 def _learn(op: Any) -> Launch:
-    _ops.append(op)
-    return _launches.setdefault(id(op), span_marker(op) or recorded(op))
+    _pass_on(op)
+    launch = span_marker(op) or transparent(op, kernel_of(op))
+    return _recorded.setdefault(id(op), launch)
+
+
+def _pass_on(op: Any) -> Launch:
+    if id(op) not in _unrecorded:
+        _unrecorded[id(op)] = transparent(op, op)
+    return _unrecorded[id(op)]
 
 
 def _is_tracing() -> bool:

@@ -16,13 +16,10 @@ from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.nn import Module
 from torch.nn.modules import module as hooks
 
-from ...generated.events import TracerEventType
-from ...runtime._core import RecordEvent
 from .backward import BackwardSpans
 from .dynamo import never_compiled
 from .paths import ModulePaths, Scope
 
-_FORWARD = TracerEventType.Forward
 _HOOK_WARNING = re.escape("Using `torch.compile(module)` when there are global hooks")
 
 
@@ -31,7 +28,6 @@ class _Calls(threading.local):
 
     def __init__(self) -> None:
         self.scopes: list[Scope] = []
-        self.spans: list[RecordEvent] = []
 
 
 class ModuleSpans:
@@ -76,11 +72,9 @@ class ModuleSpans:
             self._backward.advance()
         elif not scopes:
             self._on_model()
-        self._backward.note_module(scope.path)
-        span = RecordEvent(scope.path, _FORWARD)
+        self._backward.note_module(scope.backward)
+        scope.forward.begin()
         scopes.append(scope)
-        self._calls.spans.append(span)
-        span.begin()
 
     @never_compiled
     def _after(self, module: Module, args: object, result: object) -> None:
@@ -91,7 +85,7 @@ class ModuleSpans:
         while depth >= 0 and scopes[depth].module() is not module:
             depth -= 1
         if depth >= 0:
-            self._end_down_to(depth)
+            self._end_down_to(scopes, depth)
 
     def _first_call(self, module: Module) -> Scope:
         """Also drops the calls that KeyboardInterrupt left, which runs no hook."""
@@ -99,16 +93,14 @@ class ModuleSpans:
         if scopes:
             running = _running_modules()[1:]
             gone = (n for n, s in enumerate(scopes) if id(s.module()) not in running)
-            self._end_down_to(next(gone, len(scopes)))
+            self._end_down_to(scopes, next(gone, len(scopes)))
         known = self._paths.known(module, scopes[-1] if scopes else None)
         return known or self._paths.add(module, scopes)
 
-    def _end_down_to(self, depth: int) -> None:
-        scopes, spans = self._calls.scopes, self._calls.spans
+    def _end_down_to(self, scopes: list[Scope], depth: int) -> None:
         while len(scopes) > depth:
-            spans.pop().end()
-            scopes.pop()
-        self._backward.note_module(scopes[-1].path if scopes else None)
+            scopes.pop().forward.end()
+        self._backward.note_module(scopes[-1].backward if scopes else None)
 
 
 def _running_modules() -> list[int]:

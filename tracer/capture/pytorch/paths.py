@@ -6,7 +6,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from torch.jit import ScriptModule
 from torch.nn import Module
+
+from ...generated.events import TracerEventType
+from ...runtime._core import RecordEvent
 
 # The attribute under which `torch.compile` keeps a module; users never wrote it.
 _COMPILED = "_orig_mod"
@@ -15,12 +19,14 @@ _COMPILED = "_orig_mod"
 class Scope:
     """One module under one caller. It does not keep the module alive."""
 
-    __slots__ = ("path", "module", "callees")
+    __slots__ = ("path", "module", "callees", "forward", "backward")
 
     def __init__(self, path: str, module: Callable[[], Module | None]) -> None:
         self.path = path
         self.module = module
         self.callees: dict[int, Scope] = {}
+        self.forward = RecordEvent(path, TracerEventType.Forward)
+        self.backward = RecordEvent(path, TracerEventType.Backward)
 
 
 class ModulePaths:
@@ -53,6 +59,8 @@ def _path(module: Module, callers: Sequence[Scope]) -> str:
         if suffix is not None:
             return caller.path + suffix
     name = type(_children(module).get(_COMPILED, module)).__name__
+    if isinstance(module, ScriptModule):
+        name = module.original_name
     return f"{callers[-1].path}.{name}" if callers else name
 
 
@@ -74,5 +82,5 @@ def _search(root: Module | None, wanted: Module) -> str | None:
 
 
 def _children(module: Module | None) -> dict[str, Module]:
-    children: dict[str, Module] = vars(module).get("_modules", {})
-    return children
+    # A scripted module's table is no dict, and offers little but `items`.
+    return dict(vars(module).get("_modules", {}).items())

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...generated.events import TracerEventType
 from ...runtime._core import RecordEvent
-from .ops import Launch
+from .transparency import Launch
 
 # By the hash of a range's handle, which is the address of what it wraps.
 _open: dict[int, RecordEvent] = {}

@@ -49,7 +49,8 @@ class ModeThreads:
 
     def join(self) -> None:
         """Put the mode on the calling thread, unless it is there."""
-        if not hasattr(self._local, "guest"):
+        # The autograd engine would put the earlier stack back after the running node.
+        if not hasattr(self._local, "guest") and _C._current_graph_task_id() < 0:
             self._local.guest = _Guest(self._mode)
             modes = _pop_all()
             _push_all([self._mode, *(m for m in modes if m is not self._mode)])
