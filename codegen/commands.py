@@ -22,7 +22,7 @@ from .drift import compare_locks
 from .errors import Fault, Faults, SpecError, printable
 from .loader import load_yaml
 from .lock import Lock, NewerLock, load_lock
-from .locking import update_lock
+from .locking import check_declared, update_lock
 from .output import Change, apply
 from .ownership import origin
 from .resolve import resolve
@@ -115,6 +115,7 @@ def _relock(spec: Spec, faults: Faults) -> tuple[Lock | None, Lock]:
             faults.error(entry.position, new.skipped[entry.target])
             lost.remove(library)
     resolve(spec, new, faults)
+    check_declared(spec, faults)
     return old, new
 
 

@@ -47,6 +47,19 @@ def update_lock(spec: Spec, old: Lock, faults: Faults, *, may_import: bool) -> L
     return locker.lock
 
 
+def check_declared(spec: Spec, faults: Faults) -> None:
+    """Warn of declared targets that a call would not find. No lock records them."""
+    with library.importing_beside(spec.path):
+        for entry in spec.entries:
+            if entry.signature is None:
+                continue
+            try:
+                if not callable(library.walk(entry.target)[-1]):
+                    raise library.Unresolved("it is not a function; correct it")
+            except (library.Unresolved, library.NotImportable) as error:
+                faults.warn(entry.position, f"{entry.target} cannot be called: {error}")
+
+
 class _Locker:
     def __init__(self, spec: Spec, old: Lock, faults: Faults, may_import: bool) -> None:
         self.lock = Lock()

@@ -108,6 +108,11 @@ def apply(changes: Sequence[Change]) -> None:
 
 def write_atomically(path: Path, text: str) -> None:
     """Write one file, so that no reader sees half of it."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device, such as /dev/stdout, must not be replaced.
+        path.write_bytes(text.encode())
+        return
+    path = path.resolve() if path.is_symlink() else path
     with contextlib.ExitStack() as undo:
         _make_folder(path.parent, undo)
         os.replace(_stage(path, text, undo), path)

@@ -16,7 +16,14 @@ from .model import Api, Module
 from .nodes import unreserved
 from .partition import partition
 from .render import render
-from .scope import EVENTS_FILE, FALLBACK_FILE, PROGRAMS_FILE, UNTRACED_FILE, Scope
+from .scope import (
+    EVENTS_FILE,
+    FALLBACK_FILE,
+    MODULE_ATTRIBUTES,
+    PROGRAMS_FILE,
+    UNTRACED_FILE,
+    Scope,
+)
 
 if TYPE_CHECKING:
     from .programs import Plan as Program
@@ -103,7 +110,7 @@ class _Writer:
         own = {api.path[-1] for api in namespace.apis} | namespace.exports.keys()
         untraced = sorted(
             name
-            for name in (mirror.names - own if mirror else ())
+            for name in (mirror.names - own - MODULE_ATTRIBUTES if mirror else ())
             if unreserved(name) == name
         )
         scope = Scope(self._module, [*own, *untraced], depth)

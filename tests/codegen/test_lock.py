@@ -73,6 +73,23 @@ def test_unresolved_names_warn_or_fail_under_strict(project, capsys):
     assert [api.target for api in load_apis(SPEC)] == ["lib.echo"]
 
 
+def test_locking_finds_a_misspelt_declared_target(project):
+    project.generate(
+        """
+        apis:
+          - {target: lib.doubel, signature: (x)}
+          - {target: lib.LIMIT, signature: (x)}
+          - {target: lib.Box, signature: ()}
+        """,
+        strict=True,
+    )
+    with pytest.raises(SpecError) as caught:
+        commands.lock([SPEC], write=False, strict=True)
+    misspelt, constant = str(caught.value).splitlines()
+    assert misspelt.endswith('lib has no doubel; did you mean "double"?')
+    assert constant.startswith("ops.yaml:3:5: lib.LIMIT cannot be called")
+
+
 def test_an_exclusion_of_nothing_is_a_warning(project):
     spec = "apis: [{target: lib.*, exclude: [ecko, 'dou*']}]"
     assert project.faults(spec, strict=True) == [

@@ -13,6 +13,7 @@ import yaml
 
 from tracebind.codegen import cache, commands
 from tracebind.codegen.errors import SpecError
+from tracebind.codegen.output import write_atomically
 from tracebind.codegen.ownership import header
 
 SPEC = "{module: ops, apis: [lib.echo, json.decoder.scanstring]}"
@@ -156,6 +157,17 @@ def test_large_output_is_split_and_one_api_is_one_small_diff(project, monkeypatc
     project.out = Path("deeper/cold")
     project.generate()
     assert project.files() == after
+
+
+def test_a_single_file_is_written_through_a_link_or_into_a_pipe(project):
+    Path("link").symlink_to("real")
+    write_atomically(Path("link"), "text")
+    assert Path("link").is_symlink()
+    assert Path("real").read_text() == "text"
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        write_atomically(Path("pipe"), "text")
+        assert reader.read() == "text"
 
 
 def test_a_damaged_cache_costs_only_time(project):

@@ -178,6 +178,14 @@ def test_a_star_import_leaves_out_what_the_librarys_does(project):
     assert api_of(ops.max).target == "lib.max"
 
 
+def test_a_library_cannot_export_the_attributes_of_every_module(project):
+    project.write("lib.py", "def f(): ...\nLIMIT = 3\n__all__ = dir()")
+    project.generate("{module: ops, apis: [lib.f]}")
+    untraced = project.files()["ops/_untraced.py"]
+    assert b"LIMIT" in untraced
+    assert b"__name__" not in untraced
+
+
 def test_methods_become_functions_and_the_class_stays_real(project, capsys):
     ops = project.load("apis: [lib.Box.size, lib.Box.__len__, lib.Box]", "traced_lib")
     import lib
