@@ -10,6 +10,7 @@ from tests.analysis.exports.traces import (
     everything,
     exported,
     hostile,
+    record_opencl_example,
     tangled,
 )
 from tracebind.analysis import Builder, Trace, load
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.frameworks
 both_formats = pytest.mark.parametrize("format", ["chrome", "perfetto"])
 
 SLICE_TABLES = ["launches", "spans", "steps", "device_events", "syncs", "instants"]
+HOST_EVENTS = ("StaticKernelLaunch", "DygraphKernelLaunch", "cuda_runtime")
 SAMPLES = [
     "kineto_gpu/amd_trace",
     "kineto_gpu/cpu_only",
@@ -146,6 +148,26 @@ def test_a_real_recording(processor, tmp_path, format):
     assert processor.value("select count(*) from counter") == trace.count("memory") > 0
 
 
+def test_the_opencl_example_keeps_its_launches_and_waits(processor, tmp_path, root):
+    trace = load(record_opencl_example(root, tmp_path / "trace"))
+    for format in "chrome", "perfetto":
+        read(processor, trace, tmp_path, format)
+        slices = processor.value("select count(*) from slice")
+        # In JSON, each launch holds the runtime call that HolisticTraceAnalysis needs.
+        extra = trace.count("launches") if format == "chrome" else 0
+        assert slices == sum(map(trace.count, SLICE_TABLES)) + extra
+        arrows = Counter(
+            processor.rows(
+                """
+            select tail.category, head.category from flow
+            join slice tail on tail.id = slice_out join slice head on head.id = slice_in"""
+            )
+        )
+        launched = sum(n for (tail, _), n in arrows.items() if tail in HOST_EVENTS)
+        assert launched == trace.count("device_events")
+        assert arrows["Memcpy", "Kernel"] and arrows["Kernel", "Memcpy"]
+
+
 def test_protobufs_own_parser_knows_every_field(tmp_path):
     protos = pytest.importorskip(
         "perfetto.protos.perfetto.trace.perfetto_trace_pb2", reason="needs perfetto"
@@ -169,6 +191,6 @@ def test_columns_of_varints_read_back(tmp_path, bits):
         np.random.default_rng(bits).integers(2**bits, size=64) >> np.arange(64) % bits
     )
     with (tmp_path / "packets").open("wb") as file:
-        perfetto.write_rows(file, perfetto._events(times, [perfetto._INSTANT]))
+        perfetto.write_rows(file, 64, perfetto._events(times, [perfetto._INSTANT]))
     parsed = protos.Trace.FromString((tmp_path / "packets").read_bytes())
     assert [packet.timestamp for packet in parsed.packet] == times.tolist()

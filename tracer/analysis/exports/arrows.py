@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..streams import stream_waits
 from ..trace import Trace
 from .slices import NONE, Integers, integers
 
@@ -50,6 +49,8 @@ class Arrows:
 def _waits(trace: Trace) -> Integers:
     if not trace.count("syncs"):
         return np.empty((0, 2), np.int64)
+    from ..streams import stream_waits
+
     rows = [
         (wait.source.id, *((wait.held.id, DEVICE) if wait.held else (wait.id, SYNC)))
         for wait in stream_waits(trace)

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 
-from .pieces import Pieces, Renderer, in_portions, only_where, write_rows
+from .pieces import Decimals, Pieces, Renderer, chosen, only_where, write_rows
 from .slices import NONE, Integers, Label, Slices
 from .timeline import Curve, Timeline
 from .tracks import Track
@@ -17,9 +16,6 @@ from .tracks import Track
 _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":")
 ).encode
-_FRACTIONS = pa.array(
-    [b".%03d" % nanoseconds for nanoseconds in range(1000)], pa.binary()
-)
 # HolisticTraceAnalysis knows only Kineto's names for the host calls that queue work.
 _RUNTIME = "cuda_runtime"
 _ENQUEUE = Label("span", "cudaLaunchKernel", "CudaRuntime", "ok")
@@ -95,34 +91,33 @@ def _slice_opening(timeline: Timeline, label: Label) -> bytes:
 
 def _place(track: Track, times: Integers) -> Pieces:
     ids = b',"pid":%d,"tid":%d,"ts":' % (track.process.pid, track.tid)
-    return [ids, *_microseconds(times)]
+    return [ids, _microseconds(times)]
 
 
 def _write_slices(
     openings: Renderer, track: Track, batch: Slices, file: BinaryIO
 ) -> None:
+    opening = chosen(openings.of(batch.labels), batch.label)
+    if batch.kind == "instant":
+        write_rows(file, len(batch), [opening, b"}", *_place(track, batch.start), b"}"])
+        return
     launches = np.array([label.kind == "launch" for label in batch.labels])
-    for opening, rows in in_portions(openings.of(batch.labels), batch):
-        if batch.kind == "instant":
-            write_rows(file, [opening, b"}", *_place(track, rows.start), b"}"])
-            continue
-        enqueues = launches[rows.label] & (rows.correlation != NONE)
-        correlation = np.where(enqueues, NONE, rows.correlation)
-        write_rows(file, [opening, *_completion(track, rows, correlation)])
-        if enqueues.any():
-            rows = rows[enqueues]
-            [opening] = openings.of([_ENQUEUE])
-            write_rows(file, [opening, *_completion(track, rows, rows.correlation)])
+    enqueues = launches[batch.label] & (batch.correlation != NONE)
+    correlation = np.where(enqueues, NONE, batch.correlation)
+    write_rows(file, len(batch), [opening, *_completion(track, batch, correlation)])
+    if len(rows := batch[enqueues]):
+        completion = _completion(track, rows, rows.correlation)
+        write_rows(file, len(rows), [*openings.of([_ENQUEUE]), *completion])
 
 
 def _completion(track: Track, rows: Slices, correlation: Integers) -> Pieces:
     return [
-        *_optional(b',"step":', rows.step),
-        *_optional(b',"correlation":', correlation),
+        *only_where(rows.step >= 0, [b',"step":', Decimals(rows.step)]),
+        *only_where(correlation >= 0, [b',"correlation":', Decimals(correlation)]),
         b"}",
         *_place(track, rows.start),
         b',"dur":',
-        *_microseconds(rows.end - rows.start),
+        _microseconds(rows.end - rows.start),
         b"}",
     ]
 
@@ -144,36 +139,27 @@ def _write_arrows(
             kinds = [
                 _opening(ph=phase, name=k, cat=k, **more) for k in ("launch", "wait")
             ]
-            opening = pa.array(kinds, pa.binary()).take(
-                arrows.wait[ids].astype(np.int8)
-            )
-            place = _place(track, times[rows])
-            write_rows(file, [opening, b',"id":', _decimal(ids + 1), *place, b"}"])
+            opening = chosen(kinds, arrows.wait[ids].astype(np.int64))
+            rest: Pieces = [
+                b',"id":',
+                Decimals(ids + 1),
+                *_place(track, times[rows]),
+                b"}",
+            ]
+            write_rows(file, len(rows), [opening, *rest])
 
 
 def _write_curve(curve: Curve, file: BinaryIO) -> None:
-    opening = _opening(
-        ph="C", name=curve.name, cat="Counter", pid=curve.process.pid, tid=0
-    )
-    opening += b',"ts":'
-    series = b',"args":{"bytes":' if curve.in_bytes else b',"args":{"value":'
-    write_rows(
-        file,
-        [opening, *_microseconds(curve.time), series, _decimal(curve.value), b"}}"],
-    )
+    pid, count = curve.process.pid, len(curve.time)
+    opening = _opening(ph="C", name=curve.name, cat="Counter", pid=pid, tid=0)
+    if curve.in_bytes:
+        value: Pieces = [b'"bytes":', Decimals(curve.value)]
+    else:
+        reals = [b"%r" % value for value in curve.value.tolist()]
+        value = [b'"value":', chosen(reals, np.arange(count))]
+    time = _microseconds(curve.time)
+    write_rows(file, count, [opening, b',"ts":', time, b',"args":{', *value, b"}}"])
 
 
-def _decimal(values: Any) -> pa.Array:
-    return pa.array(values).cast(pa.string()).view(pa.binary())
-
-
-def _microseconds(nanoseconds: Integers) -> Pieces:
-    whole = nanoseconds // 1000
-    return [_decimal(whole), _FRACTIONS.take(nanoseconds - whole * 1000)]
-
-
-def _optional(key: bytes, values: Integers) -> Pieces:
-    """A member that rows without a value leave out."""
-    if values.min() == values.max():
-        return [key + b"%d" % values[0]] if values[0] >= 0 else []
-    return only_where(values >= 0, [key, _decimal(values)])
+def _microseconds(nanoseconds: Integers) -> Decimals:
+    return Decimals(nanoseconds, in_thousandths=True)

@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ..errors import TraceError
 from ..ranks import clock_offsets
@@ -87,6 +86,9 @@ def _with_offsets(batch: pa.RecordBatch, trace: Trace) -> pa.RecordBatch:
 def _write_table(
     trace: Trace, batches: Iterable[pa.RecordBatch], file: BinaryIO
 ) -> None:
+    # Loading it takes as long as a Chrome export of 100,000 launches.
+    import pyarrow.parquet as pq
+
     batches = iter(batches)
     schema = next(batches).schema
     notes = json.dumps({"lost": trace.lost, "warnings": trace.warnings})

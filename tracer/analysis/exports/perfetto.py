@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .pieces import Pieces, Renderer, in_portions, only_where, write_rows
+from .pieces import Pieces, Renderer, chosen, only_where, write_rows
 from .protobuf import fixed, message, messages, number, numbers, real, text
 from .slices import Integers, Label, Slices
 from .timeline import Curve, Timeline
@@ -113,16 +113,17 @@ class _Writer:
         )
         self._write(message(_Packet.INTERNED_DATA, *self._definitions))
         self._definitions.clear()
-        for labelled, rows in in_portions(fields, batch):
-            if batch.kind == "instant":
-                write_rows(self._file, _events(rows.start, [_INSTANT, labelled]))
-                continue
-            leaving, arriving = self._flows(rows)
-            begin = [_BEGIN, labelled, *_steps(step_name, rows.step), *leaving]
+        labelled = chosen(fields, batch.label)
+        if batch.kind == "instant":
+            events = _events(batch.start, [_INSTANT, labelled])
+        else:
+            leaving, arriving = self._flows(batch)
+            begin: Pieces = [_BEGIN, labelled, *_steps(step_name, batch.step), *leaving]
             end: Pieces = [_END + on_track]
             # A wait can begin before the work that it waits for, and no arrow leads back.
             (end if batch.kind == "sync" else begin).extend(arriving)
-            write_rows(self._file, _events(rows.start, begin) + _events(rows.end, end))
+            events = _events(batch.start, begin) + _events(batch.end, end)
+        write_rows(self._file, len(batch), events)
 
     def write_curve(self, curve: Curve) -> None:
         uuid = self._describe(
@@ -134,7 +135,7 @@ class _Writer:
         rows = np.arange(len(curve.time))
         values = fixed(_Event.COUNTER_VALUE, curve.value.astype("<f8"), rows, len(rows))
         opening = _COUNTER + number(_Event.TRACK_UUID, uuid)
-        write_rows(self._file, _events(curve.time, [opening, *values]))
+        write_rows(self._file, len(rows), _events(curve.time, [opening, *values]))
 
     def _write(self, *fields: bytes) -> None:
         self._file.write(message(_PACKET, _SEQUENCE, *fields))

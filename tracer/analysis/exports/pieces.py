@@ -1,23 +1,41 @@
-"""Many rows of output at once: each piece is bytes that they share, or a column of bytes."""
+"""Many rows of output at once: each piece is bytes that they share, or a column."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .slices import Label, Slices
+from . import _rows
+from .slices import Integers, Label
 
-Pieces: TypeAlias = "list[bytes | pa.Array]"
-
-# Small enough to stay in the processor's cache between being joined and being written.
-_PORTION_BYTES = 1 << 21
 _CACHED_LABELS = 1 << 12
+_NO_NUMBER = -(2**63)
+
+
+class Texts(NamedTuple):
+    """Each row's choice among the texts that `offsets` mark out; a negative one is none."""
+
+    data: bytes
+    offsets: Integers
+    choices: Integers
+
+    def sizes(self) -> Integers:
+        return np.where(self.choices < 0, 0, np.diff(self.offsets)[self.choices])
+
+
+class Decimals(NamedTuple):
+    """A number for each row; 1500 in thousandths is written as 1.500."""
+
+    values: Integers
+    in_thousandths: bool = False
+
+
+Piece: TypeAlias = bytes | Texts | Decimals
+Pieces: TypeAlias = list[Piece]
 
 
 class Renderer:
@@ -38,19 +56,26 @@ class Renderer:
         self._cached.cache_clear()
 
 
-def in_portions(
-    texts: list[bytes], slices: Slices
-) -> Iterator[tuple[bytes | pa.Array, Slices]]:
-    """A few rows at a time, with the text of each row's label, however long texts are."""
-    column = pa.array(texts, pa.binary())
-    mean = int(pc.binary_length(column).to_numpy()[slices.label].mean())
-    size = max(1, _PORTION_BYTES // (mean + 64))
-    for first in range(0, len(slices), size):
-        rows = slices[first : first + size]
-        yield texts[0] if len(texts) == 1 else column.take(rows.label), rows
+def chosen(texts: Sequence[bytes], choices: Integers) -> Texts:
+    return Texts(b"".join(texts), np.cumsum([0, *map(len, texts)]), choices)
 
 
-def write_rows(file: BinaryIO, pieces: Pieces) -> None:
+def only_where(wanted: NDArray[np.bool_], pieces: Pieces) -> Pieces:
+    """The same pieces, empty in the rows that are not wanted."""
+    if wanted.all():
+        return pieces
+    return [_masked(wanted, piece) for piece in pieces] if wanted.any() else []
+
+
+def _masked(wanted: NDArray[np.bool_], piece: Piece) -> Piece:
+    if isinstance(piece, bytes):
+        return chosen([piece], np.where(wanted, 0, -1))
+    if isinstance(piece, Texts):
+        return piece._replace(choices=np.where(wanted, piece.choices, -1))
+    return piece._replace(values=np.where(wanted, piece.values, _NO_NUMBER))
+
+
+def write_rows(file: BinaryIO, count: int, pieces: Pieces) -> None:
     """Write the first row's pieces, then the second's."""
     merged: Pieces = []
     for piece in pieces:
@@ -58,19 +83,4 @@ def write_rows(file: BinaryIO, pieces: Pieces) -> None:
             merged[-1] += piece
         else:
             merged.append(piece)
-    rows = pc.binary_join_element_wise(*map(_typed, merged), _typed(b""))
-    file.write(memoryview(rows.buffers()[2])[: rows.total_values_length])
-
-
-def only_where(wanted: NDArray[np.bool_], pieces: Pieces) -> Pieces:
-    """The same pieces, empty in the rows that are not wanted."""
-    if wanted.all():
-        return pieces
-    if not wanted.any():
-        return []
-    return [pc.if_else(wanted, _typed(piece), _typed(b"")) for piece in pieces]
-
-
-def _typed(piece: bytes | pa.Array) -> pa.Scalar | pa.Array:
-    # To guess a type, Arrow searches the import path for optional packages each time.
-    return pa.scalar(piece, pa.binary()) if isinstance(piece, bytes) else piece
+    _rows.write(file, count, tuple(merged))

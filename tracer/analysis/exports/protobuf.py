@@ -9,11 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .pieces import Pieces
+from .pieces import Pieces, Texts
 from .slices import Integers
 
 _VARINT, _FIXED64, _DELIMITED = 0, 1, 2
@@ -49,15 +47,12 @@ def fixed(field: int, values: NDArray[Any], rows: Integers, count: int) -> Piece
     entries = np.empty(len(values), [("tag", f"S{len(tag)}"), ("value", values.dtype)])
     entries["tag"], entries["value"] = tag, values
     offsets = np.searchsorted(rows, np.arange(count + 1)) * entries.itemsize
-    return [_column(offsets, entries.view(np.uint8))]
+    return [Texts(entries.tobytes(), offsets, np.arange(count))]
 
 
 def messages(field: int, pieces: Pieces) -> Pieces:
     """A field that holds, in each row, that row's pieces."""
-    sizes = sum(
-        len(piece) if isinstance(piece, bytes) else pc.binary_length(piece).to_numpy()
-        for piece in pieces
-    )
+    sizes = sum(p.sizes() if isinstance(p, Texts) else len(p) for p in pieces)
     least, most = int(np.min(sizes)), int(np.max(sizes))
     size = _varint(most) if least == most else _varints(np.asarray(sizes))
     return [_varint(field << 3 | _DELIMITED), size, *pieces]
@@ -72,7 +67,7 @@ def _varint(value: int) -> bytes:
     return bytes(encoded)
 
 
-def _varints(values: Integers) -> pa.Array:
+def _varints(values: Integers) -> Texts:
     # A varint may be padded with zero groups, so a column can have one width.
     width = len(_varint(int(values.max())))
     groups = np.empty((len(values), width), np.uint8)
@@ -80,9 +75,5 @@ def _varints(values: Integers) -> pa.Array:
         groups[:, place] = values >> 7 * place
     groups |= 0x80
     groups[:, -1] &= 0x7F
-    return _column(np.arange(len(values) + 1) * width, groups.reshape(-1))
-
-
-def _column(offsets: NDArray[Any], data: NDArray[np.uint8]) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+    rows = np.arange(len(values) + 1)
+    return Texts(groups.tobytes(), rows * width, rows[:-1])

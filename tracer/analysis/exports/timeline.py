@@ -25,7 +25,8 @@ Advance = Callable[[int], None]
 TABLES = (*RECIPES, "memory", "counters")
 _BATCH_ROWS = 1 << 15
 _HOST_COLUMNS = ["id", "rank", "pid", "tid", "start_ns", "end_ns", "step"]
-_WORKER_THREADS = -1
+# The device of a static program's streams on a CPU, whose times are the host's.
+WORKER_THREADS = -1
 
 
 class Curve(NamedTuple):
@@ -52,7 +53,7 @@ class Timeline:
         # Kineto ties device work to the host by a correlation; for ours, a launch's key is it.
         events = trace.table("device_events", ["launch_id", "correlation", "device"])
         direct = integers(events["correlation"]) == NONE
-        direct &= integers(events["device"], 0) != _WORKER_THREADS
+        direct &= integers(events["device"], 0) != WORKER_THREADS
         self._enqueuers = np.unique(keys(integers(events["launch_id"])[direct], HOST))
         self._texts = CallTexts(trace)
 
@@ -230,7 +231,7 @@ class Timeline:
 def stream_title(device: int | None, stream: int | None, name: str | None) -> str:
     """What a stream is called on its track and in the report."""
     if stream is None:
-        return "Host" if device in (None, _WORKER_THREADS) else f"Device {device}"
+        return "Host" if device in (None, WORKER_THREADS) else f"Device {device}"
     return f"Stream {name or stream}" + (
         f" (device {device})" if (device or 0) > 0 else ""
     )
