@@ -64,17 +64,19 @@ def command(
         raise typer.BadParameter("--jobs counts local processes; omit --scheduler")
     # A worker on a cluster has another working directory.
     found = sources(trace.absolute())
-    digests, warnings = [], []
+    digests, warnings, lost = [], [], 0
     with progress("Reducing ranks", len(found)) as advance:
         for reduced in reduce_ranks(found, jobs, scheduler):
             digests += reduced.digests
             warnings += reduced.warnings
+            lost += reduced.lost
             advance(reduced.files)
-    for warning in dict.fromkeys(warnings):
+    warnings = list(dict.fromkeys(warnings))
+    for warning in warnings:
         warn(warning)
     comparison = compare_digests(digests)
     if as_json:
-        print_json(comparison.as_json() | {"warnings": warnings})
+        print_json(comparison.as_json() | {"lost": lost, "warnings": warnings})
     else:
         _show(comparison, top)
     if comparison.missing or comparison.mismatches:
@@ -87,7 +89,8 @@ def _show(comparison: Comparison, top: int) -> None:
     ranks, title = comparison.ranks, "Ranks"
     if len(ranks) == 1:
         say("The trace holds one rank, so there is nothing to line up.")
-    elif not comparison.collectives:
+        return
+    if not comparison.collectives:
         say("No collectives were matched.")
     elif not comparison.late:
         say(f"No rank is late at {len(comparison.collectives):,} matched collectives.")

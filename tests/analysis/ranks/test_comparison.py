@@ -89,6 +89,18 @@ def test_collectives_that_return_early_say_nothing_of_clocks():
     assert clock_offsets(trace_of(builders))[1] == (123, None, "wall clock")
 
 
+def test_collectives_that_are_open_together_are_waited_for_once():
+    builders = [Builder(rank=rank) for rank in (0, 1)]
+    for rank, builder in enumerate(builders):
+        builder.add("processes", host="a")
+        for start in range(0, 500 * MS, 100 * MS):
+            for bucket in range(3):
+                arrival = start + bucket + 50 * MS * rank
+                builder.launch(ALL_REDUCE, arrival, start + 51 * MS, tid=bucket)
+    first, second = compare_ranks(trace_of(builders)).ranks
+    assert first["waited_ns"] == second["delay_ns"] == pytest.approx(250 * MS)
+
+
 def test_missing_ranks():
     builders = cluster(4, world=8)
     found = compare_ranks(trace_of(builders[:1] + builders[2:]))
@@ -172,5 +184,7 @@ def test_two_real_nccl_ranks_of_128(samples):
     assert [(mismatch.step, mismatch.index) for mismatch in found.mismatches] == [
         (552, 1)
     ]
-    assert abs(found.ranks[1]["offset_ns"]) <= found.ranks[1]["uncertainty_ns"]
+    # Pairs so doubtful must not move a clock, which the all-gathers show to be right.
+    assert (found.ranks[1]["offset_ns"], found.ranks[1]["clock"]) == (0, "wall clock")
+    assert found.ranks[1]["uncertainty_ns"] > 0
     assert found.late == []

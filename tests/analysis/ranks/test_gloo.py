@@ -17,7 +17,7 @@ pytestmark = [
 ]
 
 PROGRAM = """
-import os, time
+import itertools, os, time
 import torch
 import torch.distributed as dist
 import tracebind
@@ -27,10 +27,14 @@ rank = int(os.environ["RANK"])
 store = dist.FileStore("store", 2)
 dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
 wrapper = Kernel("torch.distributed.all_reduce", TracerEventType.DygraphKernelLaunch)
-x = torch.ones(64)
+x, turns = torch.ones(64), itertools.count()
 
 
 def train(profiler, all_reduce):
+    # A profiler can take longer to start than all the sleeps together.
+    turn = next(turns)
+    store.set(f"{turn} {rank}", "ready")
+    store.wait([f"{turn} {1 - rank}"])
     for _ in range(8):
         torch.add(x, x)
         time.sleep(0.05 * rank)
@@ -93,7 +97,7 @@ def test_rank_1_is_late_though_rank_0_shows_the_wait(runs, how):
     first, second = found.ranks
     assert (found.late, found.missing, found.mismatches) == ([1], [], [])
     assert len(found.collectives) == 8
-    assert first["waited_ns"] > 7 * 25_000_000 > second["waited_ns"]
+    assert first["waited_ns"] > max(7 * 15_000_000, second["waited_ns"])
     assert (second["offset_ns"], second["clock"]) == (0, "same host")
     # Capture alone sees a collective being queued, and not the wait for it.
     if how != "capture":

@@ -45,7 +45,7 @@ def write_ranks(folder, count, world_size=None):
 def test_local_processes_give_the_answer_of_one_process(cli, tmp_path):
     folder = write_ranks(tmp_path / "ranks", 6)
     found = json.loads(cli("ranks", folder, "--json", "--jobs", 2).stdout)
-    assert found.pop("warnings") == []
+    assert (found.pop("lost"), found.pop("warnings")) == (0, [])
     assert found == compare_ranks(load(folder)).as_json()
     assert found["late"] == [LATE]
 

@@ -85,7 +85,11 @@ def _offset(first: Digest, other: Digest, meetings: list[_Meeting]) -> Offset:
     errors = sorted(abs(meeting.between_ends - offset) for meeting in meetings)
     if least > most:
         # No one offset fits them all, so the clocks drift or some pairs are wrong.
-        return Offset(offset, errors[len(errors) * 9 // 10], "collectives")
+        # Then a clock is moved only if it is off by more than the estimate may be.
+        doubt = errors[len(errors) * 9 // 10]
+        if abs(offset - by_wall) <= doubt:
+            return Offset(by_wall, doubt + abs(offset - by_wall), "wall clock")
+        return Offset(offset, doubt, "collectives")
     offset = min(max(offset, least), most)
     likely = max(median_low(errors), min(meeting.transfer_ns for meeting in meetings))
     certain = max(offset - least, most - offset)

@@ -73,8 +73,7 @@ def compare_digests(found: Iterable[Digest]) -> Comparison:
     collectives = [_collective_row(match, offsets) for match in matches]
     # The first collective shows who finished starting up last, not who is slow.
     steady = matches[1:] if len(matches) > 2 else matches
-    for match in steady:
-        _count_lateness(match, offsets, ranks)
+    _count_lateness(steady, offsets, ranks)
     late = _late(ranks, len(steady), collectives)
     stated = [digest.world_size for digest in ordered if digest.world_size]
     world_size = max(*stated, 0, ordered[-1].rank + 1)
@@ -136,16 +135,26 @@ def _collective_row(match: Match, offsets: dict[int, Offset]) -> Row:
 
 
 def _count_lateness(
-    match: Match, offsets: dict[int, Offset], rows: dict[int, Row]
+    matches: list[Match], offsets: dict[int, Offset], rows: dict[int, Row]
 ) -> None:
-    arrivals = _arrivals(match, offsets)
-    order = sorted(arrivals, key=arrivals.__getitem__)
-    typical, last = order[(len(order) - 1) // 2], order[-1]
-    rows[last]["last"] += 1
-    for rank, arrival in arrivals.items():
-        doubt = sum(offsets[r].uncertainty_ns or 0 for r in (rank, typical))
-        rows[rank]["delay_ns"] += max(0, arrival - arrivals[typical] - doubt)
-        rows[rank]["waited_ns"] += arrivals[last] - arrival
+    counted_until: dict[tuple[int, str], int] = {}
+
+    def count(rank: int, what: str, start: int, end: int) -> None:
+        # A rank may have several collectives open at once, and waits for all together.
+        start = max(start, counted_until.get((rank, what), start))
+        if start < end:
+            rows[rank][what] += end - start
+            counted_until[rank, what] = end
+
+    for match in matches:
+        arrivals = _arrivals(match, offsets)
+        order = sorted(arrivals, key=arrivals.__getitem__)
+        typical, last = order[(len(order) - 1) // 2], order[-1]
+        rows[last]["last"] += 1
+        for rank, arrival in arrivals.items():
+            doubt = sum(offsets[r].uncertainty_ns or 0 for r in (rank, typical))
+            count(rank, "delay_ns", arrivals[typical] + doubt, arrival)
+            count(rank, "waited_ns", arrival, arrivals[last])
 
 
 def _late(ranks: dict[int, Row], count: int, collectives: list[Row]) -> list[int]:
@@ -166,7 +175,7 @@ def _late_finding(ranks: dict[int, Row], rank: int, count: int) -> str:
     row = ranks[rank]
     text = (
         f"Rank {rank} is late: it arrived last at {row['last']:,} of {count:,}"
-        f" collectives, {duration(row['delay_ns'] // count)} behind on average."
+        f" collectives, {duration(row['delay_ns'])} behind in all."
     )
     if any(other["uncertainty_ns"] is None for other in ranks.values()):
         text += " This trusts the hosts' wall clocks to agree."

@@ -24,6 +24,7 @@ class Reduced(NamedTuple):
 
     digests: list[Digest]
     warnings: list[str]
+    lost: int
     files: int
 
 
@@ -43,7 +44,7 @@ def reduce_ranks(
 
 def _reduce(sources: list[Source]) -> Reduced:
     trace = load(sources)
-    return Reduced(digests(trace), list(trace.warnings), len(sources))
+    return Reduced(digests(trace), trace.warnings, trace.lost, len(sources))
 
 
 def _in_processes(tasks: list[list[Source]], jobs: int) -> Iterator[Reduced]:
