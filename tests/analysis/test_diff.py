@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from tracebind.analysis import Builder, Trace
+from tracebind.analysis import Builder, Trace, TraceError
 from tracebind.analysis.diff import compare_traces, noise
 from tracebind.configs.values import Config, Tensor
 
@@ -148,6 +148,26 @@ def test_a_trace_without_arguments_is_compared_by_api():
     changes = compare_traces(of((call("m.f"), 10)), Trace([builder.build()]))
     assert (changes.counts, changes.configs) == ([], [])
     assert "only one trace has arguments" in changes.notes[0]
+
+
+def test_two_empty_traces_do_not_pass_for_equal():
+    with pytest.raises(TraceError, match="neither trace holds a launch"):
+        compare_traces(of(), of())
+
+
+def test_sampled_counts_differ_only_beyond_chance():
+    def sampled(count, rate):
+        builder, config = Builder(), call("m.f")
+        builder.info = {"options": {"sample_rate": rate}}
+        for start in range(count):
+            builder.launch("m.f", 10 * start, 10 * start + 5, config=config)
+        return Trace([builder.build()])
+
+    for other in sampled(440, 0.1), sampled(4000, 1.0):
+        changes = compare_traces(sampled(380, 0.1), other)
+        assert (changes.counts, changes.configs) == ([], [])
+    assert compare_traces(sampled(380, 0.1), sampled(760, 0.1)).counts
+    assert compare_traces(sampled(380, 1.0), sampled(381, 1.0)).counts
 
 
 def test_device_time_is_compared_apart_from_host_time():

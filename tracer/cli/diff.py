@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._output import JsonOption, open_trace, print_json, print_table, say, warn
+from ._output import JsonOption, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
     from ..analysis.diff import Changes
@@ -34,6 +34,7 @@ def command(
 
     Exits with 1 if a count or a config changed, or a kernel got slower.
     """
+    from ..analysis import load
     from ..analysis.diff import compare_traces
 
     kinds = {kind.strip() for kind in fail_on.split(",")} - {""}
@@ -42,15 +43,22 @@ def command(
         raise typer.BadParameter(remedy, param_hint="--fail-on")
     if not threshold > 1:
         raise typer.BadParameter("a ratio above 1, like 1.2", param_hint="--threshold")
-    changes = compare_traces(
-        open_trace(before), open_trace(after), threshold=threshold, absolute=absolute
-    )
+    old, new = load(before), load(after)
+    warnings = [
+        text if text.startswith(str(path)) else f"{path}: {text}"
+        for path, trace in ((before, old), (after, new))
+        for text in trace.warnings
+    ]
+    for text in warnings:
+        warn(text)
+    changes = compare_traces(old, new, threshold=threshold, absolute=absolute)
     for note in changes.notes:
         warn(note)
     found = zip(_KINDS, (changes.counts, changes.configs, changes.slower), strict=True)
     failed = [kind for kind, rows in found if rows and kind in kinds]
     if as_json:
-        print_json({"failed": failed} | vars(changes))
+        losses = {"lost": old.lost + new.lost, "warnings": warnings}
+        print_json({"failed": failed} | vars(changes) | losses)
     else:
         _show(changes, top)
         say(f"Changed: {', '.join(failed)}." if failed else "No regression.")

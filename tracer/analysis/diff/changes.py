@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import TraceError
 from ..trace import Trace
 from . import noise
-from .noise import Machine, Shift, Times
+from .noise import Machine, Sampling, Shift, Times
 from .samples import CLOCKS, Key, Run, read_run
 
 Row = dict[str, Any]
@@ -45,7 +46,13 @@ def compare_traces(
     Unless `absolute` is set, it must pass it after allowing for the machine too.
     """
     old, new = read_run(before), read_run(after)
+    # A recording that went wrong must not pass for one with no regression.
+    if not old.calls and not new.calls:
+        raise TraceError("neither trace holds a launch, so there is nothing to compare")
+    sampling = Sampling(_sample_rate(before), _sample_rate(after))
     notes = _notes(before, after)
+    if min(sampling) < 1:
+        notes.append("launches were sampled, so only large changes in counts are found")
     if old.calls and new.calls and _has_arguments(old) != _has_arguments(new):
         notes.append("only one trace has arguments, so configs are not compared")
         old, new = old.without_arguments(), new.without_arguments()
@@ -79,12 +86,19 @@ def compare_traces(
                 }
             )
     time.sort(key=lambda row: -abs(row["change_ns"]))
-    counts, configs = _counts(old, new), _configs(old, new)
+    counts, configs = _counts(old, new, sampling), _configs(old, new, sampling)
     return Changes(counts, configs, time, machine_ratio, unjudged, notes)
 
 
 def _has_arguments(run: Run) -> bool:
     return any(key.text is not None for key in run.calls)
+
+
+def _sample_rate(trace: Trace) -> float:
+    match next(iter(trace.info.values()), None):
+        case {"options": {"sample_rate": float(rate)}} if 1e-12 < rate < 1:
+            return rate
+    return 1.0
 
 
 def _notes(before: Trace, after: Trace) -> list[str]:
@@ -100,8 +114,6 @@ def _notes(before: Trace, after: Trace) -> list[str]:
     ):
         if old != new:
             notes.append(f"the number of {what} went from {old:,} to {new:,}")
-    if not before.count("launches") and not after.count("launches"):
-        notes.append("neither trace holds a launch")
     return notes
 
 
@@ -112,7 +124,7 @@ def _by_api(run: Run) -> Counter[str]:
     return calls
 
 
-def _counts(old: Run, new: Run) -> list[Row]:
+def _counts(old: Run, new: Run, sampling: Sampling) -> list[Row]:
     before, after = _by_api(old), _by_api(new)
     rows: list[Row] = [
         {
@@ -123,20 +135,21 @@ def _counts(old: Run, new: Run) -> list[Row]:
             "raised_after": new.raised[api],
         }
         for api in sorted(before | after)
-        if (before[api], old.raised[api]) != (after[api], new.raised[api])
+        if sampling.differ(before[api], after[api])
+        or sampling.differ(old.raised[api], new.raised[api])
     ]
     return sorted(rows, key=lambda row: -abs(row["after"] - row["before"]))
 
 
-def _configs(old: Run, new: Run) -> list[Row]:
+def _configs(old: Run, new: Run, sampling: Sampling) -> list[Row]:
     """Changes that a change in an API's count of calls does not already tell."""
     before, after = _by_api(old), _by_api(new)
     rows: list[Row] = []
     for key in old.calls | new.calls:
         was, now = old.calls[key], new.calls[key]
-        if was == now or not (before[key.api] and after[key.api]):
+        if not sampling.differ(was, now) or not (before[key.api] and after[key.api]):
             continue
-        if was and now and before[key.api] != after[key.api]:
+        if was and now and sampling.differ(before[key.api], after[key.api]):
             continue
         change = "count" if was and now else "removed" if was else "added"
         rows.append(key._asdict() | {"change": change, "before": was, "after": now})

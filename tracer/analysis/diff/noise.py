@@ -24,6 +24,8 @@ _LAYOUT_NS = 150
 # How much more than the interpreter a busy machine may slow the kernels.
 _KERNEL_EXCESS = 1.15
 _SIGMAS = 3
+# A run has many counts, and none of them may stray by chance.
+_COUNT_SIGMAS = 5
 _FEWEST_FOR_SCATTER = 4
 _WIDEST_BAR = 2.0
 
@@ -45,6 +47,20 @@ class Machine(NamedTuple):
 
     ratio: float = 1.0
     scatter: float = 1.0
+
+
+class Sampling(NamedTuple):
+    """The share of its launches that each run recorded."""
+
+    before: float
+    after: float
+
+    def differ(self, before: int, after: int) -> bool:
+        """Whether two recorded counts are further apart than sampling would put them."""
+        calls = (before + after) / sum(self)
+        variance = sum(calls * (1 - rate) / rate for rate in self)
+        apart = abs(before / self.before - after / self.after)
+        return apart > _COUNT_SIGMAS * math.sqrt(variance)
 
 
 def measure(before: Times, after: Times) -> Shift | None:
