@@ -120,11 +120,27 @@ def test_a_hung_process_is_read_while_it_lives(start, cli):
 
     child.kill()
     child.wait()
-    text = cli("doctor", "out", "--last", 1).stdout
+    done = cli("doctor", "out", "--last", 1)
+    text = done.stdout
+    assert "tracebind doctor" not in done.stderr
     assert f"process {child.pid}" in text and "died while recording" in text
     assert "in flight  kernels.fatal(float32[2,3], how='hang')" in text
     assert "open span  layer\\x1b[2J [Forward]" in text
     assert "kernels.quick(9)" in text and "kernels.quick(8)" not in text
+
+
+def test_a_stopped_process_is_as_old_as_when_it_was_read(start, tmp_path):
+    start("hang").send_signal(signal.SIGSTOP)
+    trace, read_ns = load(tmp_path / "out"), time.monotonic_ns()
+    (process,) = examine(trace, read_ns=read_ns)
+    fatal = process.threads[0].in_flight[-1]
+    assert (process.state, fatal["api"]) == ("live", "kernels.fatal")
+    assert process.quiet_ns <= fatal["running_ns"] == read_ns - fatal["start_ns"]
+
+
+def test_a_foreign_trace_is_not_said_to_have_ended_well(cli, samples):
+    text = cli("doctor", samples / "torch_profiler").stdout
+    assert "normally" not in text and "aten::add_(float32[4], float32[4], -0.1)" in text
 
 
 def test_a_finished_run_with_losses(python, cli):

@@ -49,8 +49,13 @@ class Process:
     threads: list[Thread]
 
 
-def examine(trace: Trace, last: int = 5) -> list[Process]:
-    """Every process, the unfinished first, with `last` earlier launches a thread."""
+def examine(trace: Trace, last: int = 5, read_ns: int | None = None) -> list[Process]:
+    """Every process, the unfinished first, with `last` earlier launches a thread.
+
+    Ages are as of `read_ns`, the monotonic time at which the trace was read, or a busy
+    process would look idle for as long as its trace takes to examine.
+    """
+    read_ns = read_ns or time.monotonic_ns()
     threads: dict[_ThreadKey, Thread] = {}
 
     def thread_of(row: Row) -> Thread:
@@ -78,7 +83,7 @@ def examine(trace: Trace, last: int = 5) -> list[Process]:
     for (rank, pid, _), thread in threads.items():
         members[rank, pid].append(thread)
     processes = [
-        _process(trace, row, members.pop((row["rank"], row["pid"]), []))
+        _process(trace, row, members.pop((row["rank"], row["pid"]), []), read_ns)
         for row in trace.table("processes").to_pylist()
     ]
     return sorted(processes, key=lambda p: (p.state == "closed", p.rank, p.pid))
@@ -88,8 +93,8 @@ def _has_status(batch: pa.RecordBatch, status: str) -> pa.Array:
     return pc.equal(batch["status"], status).fill_null(False)
 
 
-def _process(trace: Trace, row: Row, threads: list[Thread]) -> Process:
-    now = _now(row) if row["state"] == "live" else None
+def _process(trace: Trace, row: Row, threads: list[Thread], read_ns: int) -> Process:
+    now = _on_its_clock(row, read_ns) if row["state"] == "live" else None
     for thread in threads:
         for launch in thread.in_flight + thread.before:
             _add_arguments(trace, launch)
@@ -110,18 +115,18 @@ def _process(trace: Trace, row: Row, threads: list[Thread]) -> Process:
     )
 
 
-def _now(process: Row) -> int:
-    """The present on a live process's clock."""
+def _on_its_clock(process: Row, ours_ns: int) -> int:
     if process["host"] == socket.gethostname():
-        return time.monotonic_ns()
-    return time.time_ns() - int(process["wall_offset_ns"] or 0)
+        return ours_ns
+    wall_ns = ours_ns + time.time_ns() - time.monotonic_ns()
+    return wall_ns - int(process["wall_offset_ns"] or 0)
 
 
 def _add_arguments(trace: Trace, launch: Row) -> None:
     config_id, result_id = launch.pop("config_id"), launch.pop("result_id")
     config = None if config_id is None else trace.config(config_id)
     result = None if result_id is None else trace.result(result_id)
-    raised = launch["status"] == "raised" and isinstance(result, Opaque)
+    raised = launch["status"] == "raised"
     launch.update(
         config=config and brief(config),
         args=config and to_plain(config.args),

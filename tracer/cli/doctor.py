@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._output import JsonOption, TraceArgument, open_trace, print_json, say
+from ._output import JsonOption, TraceArgument, print_json, say, warn
+from ._selection import RankOption
 
 if TYPE_CHECKING:
     from ..analysis.doctor import Process, Thread
@@ -17,6 +19,7 @@ _STATES = {
     "dead": "died while recording (killed, crashed or os._exit)",
     "closed": "stopped recording normally",
 }
+_FOREIGN = "unknown, since only tracebind's own traces show how a process ended"
 _IDLE_THREADS_SHOWN = 8
 
 
@@ -25,14 +28,19 @@ def command(
     last: Annotated[
         int, typer.Option(min=0, help="Earlier launches to show for each thread.")
     ] = 5,
-    rank: Annotated[int | None, typer.Option(help="Read this rank alone.")] = None,
+    rank: RankOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what each thread of a crashed, hung or live process was running."""
+    from ..analysis import load
     from ..analysis.doctor import examine
 
-    loaded = open_trace(trace, rank)
-    processes = examine(loaded, last)
+    read_ns = time.monotonic_ns()
+    loaded = load(trace, rank)
+    for text in loaded.warnings:
+        if "`tracebind doctor`" not in text:
+            warn(text)
+    processes = examine(loaded, last, read_ns)
     if as_json:
         print_json(
             {
@@ -43,16 +51,16 @@ def command(
         )
         return
     for process in processes:
-        _show_process(process)
+        _show_process(process, loaded.format == "tracebind")
     if not any(thread.in_flight for p in processes for thread in p.threads):
         say("No launch is in flight.")
 
 
-def _show_process(process: Process) -> None:
+def _show_process(process: Process, ours: bool) -> None:
     from ..analysis.units import duration
 
     host = f" on {process.host}" if process.host else ""
-    state = _STATES.get(process.state, process.state)
+    state = _STATES[process.state] if ours or process.state != "closed" else _FOREIGN
     if process.quiet_ns is not None:
         state += f", last record {duration(process.quiet_ns)} ago"
     say(f"Rank {process.rank}, process {process.pid}{host}: {state}")
