@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tracebind.analysis import Builder, Trace, load
-from tracebind.analysis.memory import memory_use
+from tracebind.analysis.memory import by_api, memory_use
 from tracebind.configs.values import Config
 
 
@@ -65,9 +65,7 @@ def test_a_leak_is_measured_and_named(every, growth):
         program.step()
     (place,) = program.use()
     assert (place.growth_bytes, place.static_bytes) == (growth, 90)
-    assert place.findings[1].endswith(
-        f"grows by {growth} B a step, mostly from m.cache."
-    )
+    assert by_api(place.leaks)[0]["api"] == "m.cache"
 
 
 def test_one_late_allocation_is_not_growth():

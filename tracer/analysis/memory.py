@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ..configs.text import brief
 from .trace import Trace
-from .units import size
 
 Row = dict[str, Any]
 Numbers = NDArray[np.int64]
@@ -48,25 +47,17 @@ class Place:
     steps: list[Row]
     blocks: list[Row] | None
 
-    @property
-    def findings(self) -> list[str]:
-        """The figures that matter, as sentences."""
-        where = f"Rank {self.rank}, {self.place}"
-        peak = f"{where}: memory peaked at {size(self.peak_bytes)}"
-        peak += f" in {self.peak_api}" if self.peak_api else ""
-        if self.holders:
-            top = self.holders[0]
-            peak += f"; {size(top['bytes'])} of it came from {_origin(top)}"
-        found = [f"{peak}."]
-        if self.growth_bytes and self.growth_bytes > 0:
-            growth = f"{where}: memory grows by {size(self.growth_bytes)} a step"
-            growth += f", mostly from {_origin(self.leaks[0])}" if self.leaks else ""
-            found.append(f"{growth}.")
-        return found
 
-
-def _origin(row: Row) -> str:
-    return str(row["api"] or "outside any launch")
+def by_api(origins: list[Row]) -> list[Row]:
+    """A place's holders or leaks summed for each API, the largest first."""
+    totals: dict[str | None, Row] = {}
+    for row in origins:
+        total = totals.setdefault(
+            row["api"], {"api": row["api"], "blocks": 0, "bytes": 0}
+        )
+        total["blocks"] += row["blocks"]
+        total["bytes"] += row["bytes"]
+    return sorted(totals.values(), key=lambda row: -row["bytes"])
 
 
 def memory_use(trace: Trace, details: bool = False) -> list[Place]:
@@ -136,7 +127,7 @@ def _place(trace: Trace, events: pa.Table, origins: pa.Table, details: bool) -> 
         growth_bytes=_growth(steps),
         holders=holders,
         leaks=_by_origin(trace, blocks.filter(pc.and_(kept, stale)), origins),
-        apis=_by_api(trace, ledger.events),
+        apis=_traffic(trace, ledger.events),
         steps=steps,
         blocks=_details(trace, blocks, origins) if details else None,
     )
@@ -248,7 +239,7 @@ def _by_origin(trace: Trace, blocks: pa.Table, origins: pa.Table) -> list[Row]:
     )
 
 
-def _by_api(trace: Trace, events: pa.Table) -> list[Row]:
+def _traffic(trace: Trace, events: pa.Table) -> list[Row]:
     return trace.rows(
         """select api,
                   count(*) filter (event = 'Allocate') as allocations,

@@ -15,6 +15,7 @@ from ._output import (
     say,
     warn,
 )
+from ._selection import RankOption
 
 if TYPE_CHECKING:
     from ..analysis.memory import Place
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 def command(
     trace: TraceArgument,
     top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 10,
-    rank: Annotated[int | None, typer.Option(help="Read this rank alone.")] = None,
+    rank: RankOption = None,
     as_json: JsonOption = False,
     details: Annotated[
         bool, typer.Option("--details", help="Print JSON that lists every block too.")
@@ -37,13 +38,15 @@ def command(
     if not places:
         warn(f"{trace}: no memory events; record with profile_memory=True")
     if as_json or details:
-        print_json({"places": [vars(place) for place in places], "lost": loaded.lost})
+        found: dict[str, Any] = {"places": [vars(place) for place in places]}
+        print_json(found | {"lost": loaded.lost, "warnings": loaded.warnings})
         return
     for place in places:
         _show(place, top)
 
 
 def _show(place: Place, top: int) -> None:
+    from ..analysis.memory import by_api
     from ..analysis.units import size
 
     peak = size(place.peak_bytes)
@@ -62,11 +65,13 @@ def _show(place: Place, top: int) -> None:
     else:
         growth = place.growth_bytes
         say(f"  growth       {f'{size(growth)} a step' if growth else 'none'}")
-    holders = place.holders
+    holders, earlier = place.holders, []
     if place.unattributed_bytes:
-        before = {"api": "(before the recording)", "bytes": place.unattributed_bytes}
-        holders = sorted([*holders, before], key=lambda row: -row["bytes"])
-    _show_origins(holders, top, "Live at the peak")
+        earlier = [{"api": "(before the recording)", "bytes": place.unattributed_bytes}]
+    # A model's peak is spread over more calls than a table can list.
+    if len(holders) > max(top, len(apis := by_api(holders))):
+        _show_origins(apis + earlier, top, "Live at the peak, by API")
+    _show_origins(holders + earlier, top, "Live at the peak")
     if place.growth_bytes:
         _show_origins(place.leaks, top, "Allocated after the first step, never freed")
     if len(place.steps) > 1:
@@ -87,6 +92,8 @@ def _show(place: Place, top: int) -> None:
 def _show_origins(rows: list[dict[str, Any]], top: int, title: str) -> None:
     if not rows:
         return
+    rows = sorted(rows, key=lambda row: -row["bytes"])
+    top += len(rows) == top + 1
     shown = [row | {"api": row["api"] or "(outside launches)"} for row in rows[:top]]
     if rest := rows[top:]:
         total = sum(row["bytes"] for row in rest)

@@ -29,6 +29,7 @@ def browser():
 def show(browser, tmp_path):
     """Opens a trace's report. The page must log no error and ask for no other file."""
     page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page.set_default_timeout(120_000)
     path, faults = tmp_path / "report.html", []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
@@ -39,7 +40,7 @@ def show(browser, tmp_path):
     def show(trace, **options):
         write_report(trace, path, **options)
         page.goto(path.as_uri())
-        page.wait_for_selector("main[aria-busy=false]", timeout=120_000)
+        page.wait_for_selector("main[aria-busy=false]")
         return page
 
     yield show

@@ -71,8 +71,7 @@ def test_the_pointer_selects_zooms_and_pans(show):
     page.mouse.move(x, y)
     page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
-    page.locator("#tip").wait_for()
-    assert view(page)[1] < 20_000
+    page.wait_for_function("() => timeline.view.to < 20000")
 
 
 def test_the_keyboard_alone_reaches_slices_and_configs(show):
@@ -118,7 +117,7 @@ def test_tables_sort_open_and_lead_to_the_timeline(show, tmp_path):
     page.locator("#steps .bar").nth(2).click()
     assert view(page)[0] > page.evaluate("timeline.slices.length") / 10
     assert page.locator("#steps .bar").count() == 3
-    assert page.locator("#memory svg path").count() == 1
+    assert page.locator("#memory svg path[stroke]").count() == 1
 
 
 def test_hostile_names_stay_text(show):
@@ -166,6 +165,19 @@ def test_the_page_holds_every_slice_exactly(show):
       return Array.from(slices.start, (start, i) => [slices.labelOf(i).name, start, slices.duration[i]]);
     }""")
     assert sorted(map(tuple, found)) == intervals
+
+
+def test_crowded_slices_leave_no_pixel_blank(show):
+    builder = Builder()
+    for start in range(0, 200_000, 10):
+        builder.launch("ops.f", start, start + 3)
+    colors = show(Trace([builder.build()])).evaluate("""() => {
+      const { context, gutter, plotWidth } = timeline.painter;
+      timeline.paint();
+      const line = context.getImageData(gutter, timeline.slices.rows[0].y + 9, plotWidth, 1);
+      return new Set(new Uint32Array(line.data.buffer)).size;
+    }""")
+    assert colors == 1
 
 
 def test_chosen_steps_fill_the_view(show):

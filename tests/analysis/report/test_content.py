@@ -35,13 +35,11 @@ def test_faults_come_first_and_then_the_time(read):
         "1 launch had not returned when the trace ended: ops.stuck.",
         "1 launch raised: ops.inner.",
     ]
-    assert findings[3].startswith(
+    assert "of the launches' device time" in findings[3]
+    assert findings[4].startswith(
         "ops.matmul takes 69% of the launches' host time: 2.00 us"
     )
-    assert (
-        "Stream side waited 1.65 us for stream compute, in 1 wait."
-        in findings
-    )
+    assert "Stream side waited 1.65 us for stream compute, in 1 wait." in findings
 
 
 def test_host_time_never_passes_for_device_time(read):
@@ -51,6 +49,15 @@ def test_host_time_never_passes_for_device_time(read):
     assert ["Device time", "not measured"] in data["facts"]
     assert ["Device", "time"] not in data["parts"]["Launches"]["columns"]
     assert ["Device time", "3.30 us"] in read(everything())["facts"]
+
+
+def test_worker_threads_are_no_device(read):
+    builder, stream = Builder(), {"device": -1, "stream": 1, "timer": "thread"}
+    times = {"start_ns": START, "end_ns": START + 10}
+    builder.add("device_events", name="f", event="Kernel", **times, **stream)
+    data = read(builder)
+    assert ["Device time", "not measured"] in data["facts"]
+    assert "times are the host's" in data["parts"]["Streams"]["note"]
 
 
 def test_slow_steps_and_slow_loading_are_named(read):
@@ -77,6 +84,29 @@ def test_an_uneven_config_is_named(read):
     assert any(
         text.startswith("ops.f(1) is uneven") for text in read(builder)["findings"]
     )
+
+
+def test_memory_findings_add_up_the_configs_of_an_api(read):
+    builder = Builder()
+    for step in range(6):
+        time = START + 100 * step
+        builder.step(step, time, time + 99)
+        for place, (name, size) in enumerate([("big", 300), ("f", 200), ("f", 200)]):
+            start, config = time + 10 * place, Config(f"ops.{name}", (place,))
+            launch(builder, name, start, start + 5, config=config)
+            block = {"place": "cpu", "address": start, "size": size}
+            builder.add("memory", time_ns=start + 1, event="Allocate", **block)
+    assert read(builder)["findings"][-2:] == [
+        "Memory on cpu peaked at 4.1 KiB in ops.f; 2.3 KiB of it came from ops.f.",
+        "Memory on cpu grows by 700 B a step, mostly from ops.f.",
+    ]
+
+
+def test_the_timeline_ends_with_its_last_event(read):
+    builder = Builder()
+    launch(builder, "f", START, START + 10)
+    builder.add("processes", start_ns=START, end_ns=START + 10**9)
+    assert read(builder)["timeline"]["length"] == 10
 
 
 def test_a_brief_peak_survives_in_the_memory_chart(read):

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..exports.files import protect_input, replacing
-from ..exports.timeline import TABLES, Advance, Timeline
+from ..exports.slices import integers
+from ..exports.timeline import TABLES, WORKER_THREADS, Advance, Timeline
 from ..summary import summarize
 from ..trace import Trace
 from ..units import duration
@@ -44,12 +45,14 @@ def _page(trace: Trace, steps: Collection[int] | None, advance: Advance) -> byte
     drawing = draw(timeline)
     if steps is not None:
         timeline = Timeline(trace, None, advance)
+    curves = list(timeline.curves())
+    length = max([drawing.spec["length"], *(int(c.time.max()) for c in curves)])
     by_api = summarize(trace, by="api", advance=advance)
     sections = [
         launches_section(trace, by_api, advance),
         streams_section(timeline),
         steps_section(timeline),
-        *curve_sections(timeline, drawing.spec["length"]),
+        *curve_sections(timeline, curves, length),
         ranks_section(trace),
         spans_section(trace),
     ]
@@ -58,9 +61,9 @@ def _page(trace: Trace, steps: Collection[int] | None, advance: Advance) -> byte
         warnings.append(f"`tracebind summary` prints {hidden:,} more warnings.")
     warnings += [text for section in sections for text in section.warnings]
     data = {
-        "facts": _facts(trace, drawing.spec["length"]),
+        "facts": _facts(trace, length),
         "timeline": drawing.spec
-        | {"ranking": [shortened(r["api"]) for r in by_api.rows]},
+        | {"length": length, "ranking": [shortened(r["api"]) for r in by_api.rows]},
         "sections": [{"title": s.title, "parts": s.parts} for s in sections if s.parts],
     }
     title = trace.path.resolve().name if trace.path else "Trace"
@@ -76,10 +79,14 @@ def _facts(trace: Trace, length: int) -> list[tuple[str, str]]:
         "Processes": trace.count("processes"),
         "Threads": trace.count("threads"),
     }
+    if counts["Processes"] == counts["Ranks"]:
+        del counts["Processes"]
     facts += [(name, f"{count:,}") for name, count in counts.items() if count > 1]
-    events = trace.table("device_events", ["duration_ns"])["duration_ns"].to_numpy()
+    events = trace.table("device_events", ["duration_ns", "device"])
+    on_device = integers(events["device"], 0) != WORKER_THREADS
+    times = integers(events["duration_ns"])[on_device]
     facts.append(
-        ("Device time", duration(events.sum()) if len(events) else "not measured")
+        ("Device time", duration(times.sum()) if len(times) else "not measured")
     )
     facts += [("Lost events", f"{trace.lost:,}")] if trace.lost else []
     if trace.format in _SOURCES:

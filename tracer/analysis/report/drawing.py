@@ -58,15 +58,16 @@ def draw(timeline: Timeline) -> Drawing:
         "arrow_to": head[drawn].astype("<i4"),
         "arrow_wait": timeline.arrows.wait[drawn].astype("u1"),
     }
-    ends = [process.end for process in timeline.tracks.processes.values()]
     spec: dict[str, Any] = {
-        "length": max([int(end.max(initial=0)), *ends]),
+        "length": collected.length,
         "tracks": tracks,
         "labels": [_describe(timeline, label) for label in collected.labels],
         "columns": [[name, a.dtype.name, len(a)] for name, a in arrays.items()],
         "note": collected.note(),
     }
     if timeline.steps is not None and len(start):
+        # The charts and the tables lead to the other steps too.
+        spec["length"] = max(each.end for each in timeline.tracks.processes.values())
         spec["window"] = [int(start.min()), int(end.max())]
         spec["note"] = f"Only the chosen steps are drawn. {spec['note']}"
     planes = (a.view("u1").reshape(-1, a.itemsize).T.tobytes() for a in arrays.values())
@@ -84,6 +85,7 @@ class _Collection:
         # The flag sets a track's instants apart from its slices.
         self.batches: dict[tuple[Track, bool], list[Slices]] = defaultdict(list)
         self.labels: list[Label] = []
+        self.length = 0
         self._indices: dict[tuple[object, ...], int] = {}
         self._seen = self._kept = 0
         self._shortest = 0
@@ -91,6 +93,7 @@ class _Collection:
 
     def add(self, track: Track, slices: Slices) -> None:
         self._seen += len(slices)
+        self.length = max(self.length, int(slices.end.max()))
         marks = slices.kind == "instant"
         if self._shortest:
             slices = slices[slices.end - slices.start >= self._shortest].trimmed()

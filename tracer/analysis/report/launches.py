@@ -47,8 +47,9 @@ def launches_section(trace: Trace, by_api: Summary, advance: Advance) -> Section
     section.findings += _costliest(by_api.rows, configs[by_api.rows[0]["api"]])
     section.findings += _uneven([row for own in configs.values() for row in own])
     ranks = f" on {len(trace.ranks):,} ranks" if len(trace.ranks) > 1 else ""
+    covered = f"{by_api.covered_pct:.0f}%" if by_api.covered_pct >= 1 else "under 1%"
     section.findings.append(
-        f"Launches cover {by_api.covered_pct:.0f}% of the {duration(by_api.wall_ns)}"
+        f"Launches cover {covered} of the {duration(by_api.wall_ns)}"
         f" recorded{ranks}. The rest went to code that is not traced, or to waiting."
     )
     return section
@@ -62,6 +63,8 @@ def spans_section(trace: Trace) -> Section:
         for row in summarize(trace, by="span,event").rows
     ]
     headings = {"span": "Span", "event": "Event", **_TIMES}
+    # A span's self time is whatever was not traced in it, so its share says little.
+    del headings["share_pct"]
     return Section("Spans", [table("Spans", headings, rows, sorted_by="total_ns")])
 
 
@@ -102,9 +105,10 @@ def _costliest(rows: list[Json], configs: list[Json]) -> list[str]:
     busiest = max(rows, key=lambda row: row["device_ns"] or 0)
     if busiest["device_ns"]:
         share = busiest["device_ns"] / sum(row["device_ns"] or 0 for row in rows)
-        found.append(
-            f"{busiest['api']} takes {share:.0%} of their device time:"
-            f" {duration(busiest['device_ns'])}."
+        found.insert(
+            0,
+            f"{busiest['api']} takes {share:.0%} of the launches' device time:"
+            f" {duration(busiest['device_ns'])}.",
         )
     return found
 

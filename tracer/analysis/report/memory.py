@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..exports.timeline import Curve, Timeline
-from ..memory import Place, memory_use
+from ..memory import Place, by_api, memory_use
+from ..units import size
 from .parts import Json, Section, table
 
 _POINTS = 1_000
@@ -27,10 +28,12 @@ _PLACE_HEADINGS = {
 }
 
 
-def curve_sections(timeline: Timeline, length: int) -> list[Section]:
+def curve_sections(
+    timeline: Timeline, curves: list[Curve], length: int
+) -> list[Section]:
     several = len(timeline.tracks.processes) > 1
     pieces: dict[bool, dict[str, list[Curve]]] = {True: {}, False: {}}
-    for curve in timeline.curves():
+    for curve in curves:
         name = f"{curve.process.title}: {curve.name}" if several else curve.name
         pieces[curve.in_bytes].setdefault(name, []).append(curve)
     memory, counters = (
@@ -51,18 +54,32 @@ def _memory(timeline: Timeline, series: list[Json]) -> Section:
         rows = [_place_row(timeline, place) for place in places]
         section.parts.append(table("Peaks", _PLACE_HEADINGS, rows))
         for place in places[:_PLACES_IN_FINDINGS]:
-            section.findings += place.findings
+            where = f"rank {place.rank}, " if len(timeline.trace.ranks) > 1 else ""
+            section.findings += _findings(place, where + place.place)
     return section
+
+
+def _findings(place: Place, where: str) -> list[str]:
+    def origin(row: Json) -> str:
+        return str(row["api"] or "outside any launch")
+
+    peak = f"Memory on {where} peaked at {size(place.peak_bytes)}"
+    peak += f" in {place.peak_api}" if place.peak_api else ""
+    for top in by_api(place.holders)[:1]:
+        peak += f"; {size(top['bytes'])} of it came from {origin(top)}"
+    found = [f"{peak}."]
+    if place.growth_bytes and place.growth_bytes > 0:
+        growth = f"Memory on {where} grows by {size(place.growth_bytes)} a step"
+        for top in by_api(place.leaks)[:1]:
+            growth += f", mostly from {origin(top)}"
+        found.append(f"{growth}.")
+    return found
 
 
 def _place_row(timeline: Timeline, place: Place) -> Json:
     holders = [
         {
-            "name": (
-                f"{row['api']}({row['config'] or ''})"
-                if row["api"]
-                else "outside any launch"
-            ),
+            "name": _holder_name(row),
             "peak_bytes": row["bytes"],
             "blocks": row["blocks"],
         }
@@ -79,6 +96,12 @@ def _place_row(timeline: Timeline, place: Place) -> Json:
         "blocks": sum(row["blocks"] for row in holders),
         "inner": inner,
     }
+
+
+def _holder_name(row: Json) -> str:
+    name = row["api"] or "outside any launch"
+    name += f"({row['config']})" if row["config"] else ""
+    return f"{name} in {row['module']}" if row["module"] else str(name)
 
 
 def _counters(series: list[Json]) -> Section:

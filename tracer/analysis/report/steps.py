@@ -19,9 +19,10 @@ _PHASES = {
     "backward_ns": ("Backward", "c4"),
     "optimizer_ns": ("Optimizer", "c2"),
     "communication_ns": ("Communication", "c3"),
-    "other_ns": ("Other", "span"),
-    "gap_ns": ("Gap", "muted"),
+    "other_ns": ("Other", "c5"),
+    "gap_ns": ("Gap", "span"),
 }
+_MODEL_PHASES = ("forward_ns", "backward_ns", "optimizer_ns")
 
 
 def steps_section(timeline: Timeline) -> Section:
@@ -35,12 +36,13 @@ def steps_section(timeline: Timeline) -> Section:
     windows = _windows(timeline)
     phases = {key: _PHASES[key] for key in _PHASES if any(row[key] for row in rows)}
     headings = {"rank": "Rank"} if len(timeline.trace.ranks) > 1 else {}
-    headings |= {"step": "Step", "note": "Note", "duration_ns": "Duration"}
-    headings |= {key: name for key, (name, _) in phases.items()}
+    headings |= {"step": "Step", "duration_ns": "Duration"}
+    headings |= {key: name for key, (name, _) in phases.items()} | {"note": "Note"}
+    cut = any(row["partial"] for row in rows)
     listed = [
         row
         | {
-            "note": "partial" if row["partial"] else None,
+            "note": "partial" if row["partial"] else "" if cut else None,
             "window": windows[row["step"]],
         }
         for row in rows
@@ -102,14 +104,20 @@ def _findings(whole: list[Json]) -> list[str]:
     if not total:
         return []
     usual = median_low(row["duration_ns"] for row in whole)
-    text = f"A step usually takes {duration(usual)}."
+    shares = {key: sum(row[key] or 0 for row in whole) / total for key in _PHASES}
+    named = [
+        f"{_PHASES[key][0].lower()} {shares[key]:.0%}"
+        for key in _MODEL_PHASES
+        if shares[key] >= 0.01
+    ]
+    text = f"A step usually takes {duration(usual)}"
+    text += f": {', '.join(named)}." if len(named) > 1 else "."
     slowest = max(whole, key=lambda row: row["duration_ns"])
     if usual and slowest["duration_ns"] >= _SLOW_STEP * usual:
         times = slowest["duration_ns"] / usual
         text += f" Step {slowest['step']} took {times:.1f} times as long."
     found = [text]
     for key in "data_ns", "communication_ns":
-        share = sum(row[key] or 0 for row in whole) / total
-        if share >= _LARGE_SHARE:
+        if (share := shares[key]) >= _LARGE_SHARE:
             found.append(f"{_PHASES[key][0]} takes {share:.0%} of the steps' time.")
     return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from ..exports.timeline import Timeline, stream_title
+from ..exports.timeline import WORKER_THREADS, Timeline, stream_title
 from ..streams import RankStreams, Wait, analyse_streams
 from ..streams.usage import LaunchDelay, Usage
 from ..units import counted, duration
@@ -24,7 +24,7 @@ _USAGE_HEADINGS = {
     "waited_ns": "Waited",
 }
 _USAGE_NOTE = (
-    "Device time. Other is copies and communication that no compute hides; overlap is the"
+    "Other is copies and communication that no compute hides; overlap is the"
     " share of communication that it does hide; launch delay is a median."
 )
 _WAIT_HEADINGS = {
@@ -68,7 +68,10 @@ def streams_section(timeline: Timeline) -> Section:
         section.findings += rank.notes
         section.warnings += _races(rank)
     waits.sort(key=lambda row: -row["waited_ns"])
-    section.parts.append(table("Streams", _USAGE_HEADINGS, usage, note=_USAGE_NOTE))
+    note = _USAGE_NOTE
+    if any(s.device == WORKER_THREADS for rank in ranks for s in rank.streams):
+        note = f"Streams on a CPU are threads, so their times are the host's. {note}"
+    section.parts.append(table("Streams", _USAGE_HEADINGS, usage, note=note))
     if waits:
         section.parts.append(
             table("Waits", _WAIT_HEADINGS, waits, sorted_by="waited_ns")
@@ -97,8 +100,8 @@ def _usage_finding(ranks: list[RankStreams]) -> str:
     idle = sum(rank.usage.idle_ns for rank in ranks)
     streams = counted(sum(len(rank.streams) for rank in ranks), "stream")
     return (
-        f"Device time: work ran for {duration(busy)} on {streams}. Between the first"
-        f" work and the last, nothing ran for {idle / max(1, busy + idle):.0%} of the time."
+        f"Work on {streams} ran for {duration(busy)}, counting overlaps once. From"
+        f" its start to its end, nothing ran for {idle / max(1, busy + idle):.0%} of the time."
     )
 
 

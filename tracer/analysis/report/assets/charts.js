@@ -1,15 +1,14 @@
 // Stacked bars and stepped lines, as SVG that is drawn again when its width changes.
 
-const CHART = { height: 200, left: 68, top: 8, bottom: 178, right: 24 };
+const CHART = { height: 200, left: 68, top: 8, bottom: 178, right: 44 };
 
 function chart(spec, values, drawMarks) {
   const svg = shape("svg", { role: "img", "aria-label": spec.title, pointerleave: (event) => showTip(event, "") });
   // Quarters first, since the whole range of a counter may not fit a number.
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
   const quarter = Math.max(most / 4 - least / 4, spec.unit === "real" ? 1e-300 : 1);
-  // Ticks of bytes are round in the unit that they are shown in.
-  const unit = spec.unit === "bytes" ? 1024 ** Math.floor(Math.log2(quarter) / 10) : 1;
-  const step = roundStep(quarter / unit) * unit;
+  // Powers of two are round in any unit of bytes.
+  const step = spec.unit === "bytes" ? 2 ** Math.ceil(Math.log2(quarter)) : roundStep(quarter);
   const low = Math.floor(least / step);
   const high = Math.max(low + 1, Math.ceil(most / step));
   const y = (value) => CHART.bottom - ((value / step - low) / (high - low)) * (CHART.bottom - CHART.top);
@@ -20,7 +19,7 @@ function chart(spec, values, drawMarks) {
       const value = tick * step;
       svg.append(
         shape("line", { x1: CHART.left, x2: CHART.left + width, y1: y(value), y2: y(value) }),
-        shape("text", { x: CHART.left - 8, y: y(value) + 4, "text-anchor": "end" }, value ? format(spec.unit, value) : "0"),
+        shape("text", { x: CHART.left - 8, y: y(value) + 4, "text-anchor": "end" }, value ? format(spec.unit, value).replace(/\.0+ /, " ") : "0"),
       );
     }
     drawMarks(svg, width, y);
@@ -36,7 +35,7 @@ function axisLabel(x, text) {
 function bars(spec, timeline) {
   const totals = spec.labels.map((_, bar) => spec.series.reduce((sum, series) => sum + series.values[bar], 0));
   return chart(spec, totals, (svg, width, y) => {
-    const pitch = Math.min(110, width / totals.length);
+    const pitch = Math.min(220, width / totals.length);
     const every = Math.ceil((14 + 7 * Math.max(...spec.labels.map((label) => label.length))) / pitch);
     spec.labels.forEach((label, bar) => {
       const parts = spec.series.filter((series) => series.values[bar] > 0);
@@ -67,8 +66,11 @@ function curves(spec, timeline) {
     for (let time = 0; time <= length; time += step) svg.append(axisLabel(x(time), moment(time, step, length)));
     for (const { times, values, color } of spec.series) {
       const steps = times.map((time, point) => `H${x(time).toFixed(1)}V${y(values[point]).toFixed(1)}`).join("");
-      const d = `M${x(times[0])} ${y(0)}${steps}H${x(length)}V${y(0)}`;
-      svg.append(shape("path", { d, stroke: `var(--${color})`, fill: `var(--${color})` }));
+      const d = `M${x(times[0])} ${y(values[0])}${steps}H${x(length)}`;
+      svg.append(
+        shape("path", { d: `${d}V${y(0)}H${x(times[0])}`, fill: `var(--${color})` }),
+        shape("path", { d, stroke: `var(--${color})`, fill: "none" }),
+      );
     }
     svg.onpointermove = (event) => {
       const time = ((event.clientX - svg.getBoundingClientRect().left - CHART.left) / width) * length;

@@ -60,6 +60,13 @@ class Painter {
     this.context.fillText(shown, x, y, room);
   }
 
+  // Modules differ at the end of their paths, so that is the part to keep.
+  innermost(path, room) {
+    const parts = /^[\w.]+$/.test(path) ? path.split(/\.(?=[a-z_])/i) : [path];
+    while (parts.length > 1 && this.context.measureText(parts.join(".")).width > room) parts.shift();
+    return parts.join(".");
+  }
+
   paint(view) {
     const { context } = this;
     const style = getComputedStyle(this.canvas);
@@ -94,7 +101,8 @@ class Painter {
     this.write("muted", `${format("time", view.to - view.from)} shown`, 8, 13, this.gutter - 12);
     for (const time of ticks) {
       this.box("line", Math.round(this.x(time)), 6, 1, AXIS_HEIGHT - 6);
-      this.write("muted", moment(time, step, view.to), this.x(time) + 5, 13, 115);
+      const text = moment(time, step, view.to);
+      if (this.x(time) + 5 + context.measureText(text).width < this.width) this.write("muted", text, this.x(time) + 5, 13, 115);
     }
     if (!this.slices.count) this.write("muted", "Nothing was recorded.", 8, AXIS_HEIGHT + 20, this.width);
   }
@@ -111,15 +119,16 @@ class Painter {
     const { start, end, label, labels } = this.slices;
     const { from, to, wanted } = this.view;
     const pixel = (to - from) / this.plotWidth;
+    let right = this.gutter;
     for (let i = firstAtLeast(end, from, first, stop); i < stop && start[i] <= to; ) {
-      const left = Math.floor(Math.max(this.gutter, this.x(start[i])));
-      const right = Math.max(left + 1, Math.floor(Math.min(this.width, this.x(end[i]))));
-      const next = firstAtLeast(end, from + (right + 1 - this.gutter) * pixel, i + 1, stop);
+      const left = Math.min(this.width - 1, Math.max(right, Math.floor(this.x(start[i]))));
+      right = Math.max(left + 1, Math.floor(Math.min(this.width, this.x(end[i]))));
+      const next = right < this.width ? firstAtLeast(end, from + (right - this.gutter) * pixel, i + 1, stop) : stop;
       // A match must show even when it shares its pixel with other slices.
       for (let j = i + 1; wanted && right - left < 2 && !wanted[label[i]] && j < next; j++) {
         if (wanted[label[j]]) i = j;
       }
-      const { kind, name, status, args, color } = labels[label[i]];
+      const { kind, name, event, status, args, color } = labels[label[i]];
       const width = right - left - (right - left > 3);
       this.context.globalAlpha = wanted && !wanted[label[i]] ? 0.22 : 1;
       this.box(color, left, y, width, ROW_HEIGHT - 2);
@@ -127,7 +136,8 @@ class Painter {
       if (status !== "ok") this.box("fault", left, y, width, 3);
       if (width > 26) {
         const ink = kind === "launch" || kind === "device" ? "ink" : "text";
-        this.write(ink, kind === "launch" && args && width > 150 ? `${name}  ${args}` : name, left + 4, y + 10, width - 7);
+        const text = kind === "launch" && args && width > 150 ? `${name}  ${args}` : event === "Forward" || event === "Backward" ? this.innermost(name, width - 7) : name;
+        this.write(ink, text, left + 4, y + 10, width - 7);
       }
       i = next;
     }
@@ -150,7 +160,7 @@ class Painter {
     this.arrowsDrawn = 0;
     for (const list of [...byKind.filter((each) => each.length <= MOST_ARROWS), chosen]) {
       for (const i of list) {
-        this.context.globalAlpha = list === chosen || waits[i] ? 1 : 0.4;
+        this.context.globalAlpha = list === chosen ? 1 : waits[i] ? 0.7 : 0.3;
         this.context.lineWidth = list === chosen ? 2 : 1.2;
         this.paintArrow(waits[i] ? "warning" : "accent", this.x(leaves(i)), middle(tails[i]), this.x(arrives(i)), middle(heads[i]));
         this.arrowsDrawn += 1;

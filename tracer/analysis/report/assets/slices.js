@@ -2,6 +2,7 @@
 // do not overlap, so every question is a binary search.
 
 const COLUMN_TYPES = { int64: BigInt64Array, int32: Int32Array, uint8: Uint8Array };
+const PHASES = ["Dataloader", "Forward", "Backward", "Optimization", "Communication"];
 
 function widened(halves) {
   const values = new Float64Array(halves.length / 2);
@@ -69,8 +70,9 @@ class Slices {
     return `c${(this.ranking.get(api) ?? hash) % PALETTE_SIZE}`;
   }
 
-  colorOfLabel({ kind, api }) {
-    return { step: "step", span: "span", sync: "warning-soft", instant: "muted" }[kind] ?? this.colorOf(api);
+  colorOfLabel({ kind, api, event }) {
+    const span = PHASES.includes(event) ? event.toLowerCase() : "span";
+    return { step: "step", span, sync: "warning-soft", instant: "muted" }[kind] ?? this.colorOf(api);
   }
 
   labelOf(index) {
@@ -122,7 +124,7 @@ class Slices {
     };
     return [
       ["Name", kind === "launch" ? api : name],
-      [kind === "device" ? "Device time" : "Duration", format("time", this.duration[index])],
+      [kind === "device" && !args.includes('timer="thread"') ? "Device time" : "Duration", format("time", this.duration[index])],
       ["Start", moment(this.start[index], 1, this.start[index])],
       ["Status", status === "ok" ? "" : status.replace("_", " ")],
       [kind === "launch" ? "Arguments" : "Details", args],

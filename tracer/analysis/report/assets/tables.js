@@ -1,6 +1,6 @@
 // Sortable tables, whose rows may open into rows of their own.
 
-const PAGE_ROWS = 20;
+const PAGE_ROWS = 16;
 
 function table(spec, timeline) {
   const opened = new Set();
