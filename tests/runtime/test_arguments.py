@@ -87,6 +87,40 @@ def test_random_views_keep_their_shape_and_strides(read_back, seed):
     ]
 
 
+def test_a_call_that_nearly_repeats_the_last_is_told_apart(out):
+    rng = random.Random(0)
+    square = np.ones((80, 80))
+    values = [square, square.T, square[::-1], square[:64], square[0], square.view("i8")]
+    values += [
+        square.view(">f8"),
+        np.ones(()),
+        np.ones((80, 80, 1)),
+        0.0,
+        -0.0,
+        0,
+        None,
+    ]
+    calls = [rng.choices(values, k=rng.choice([0, 1, 1, 1, 2])) for _ in range(3000)]
+    echo = traced(lambda *args, **kwargs: args[0] if args else 1.0)
+    with tracebind.Profiler(out):
+        for number, args in enumerate(calls):
+            with tracebind.to_static_mode_guard(number % 7 == 0):
+                echo(*args, **({"k": 1} if number % 5 == 0 else {}))
+
+    def facts(value):
+        if isinstance(value, np.ndarray):
+            return value.shape, value.dtype, tuple(s // 8 for s in value.strides)
+        if isinstance(value, Tensor):
+            return value.shape, np.dtype(value.dtype), value.strides
+        return repr(value)
+
+    for number, (args, launch) in enumerate(zip(calls, launches(out), strict=True)):
+        assert [*map(facts, launch.args)] == [*map(facts, args)]
+        assert facts(launch.result) == facts(args[0] if args else 1.0)
+        assert bool(launch.kwargs) == (number % 5 == 0)
+        assert (launch.event == "StaticKernelLaunch") == (number % 7 == 0)
+
+
 @pytest.mark.parametrize("dtype", [">f4", "U3", "S5", "M8[ns]", "m8[s]"])
 def test_unusual_dtypes_have_names_that_numpy_reads(read_back, dtype):
     array, named = read_back(np.zeros(2, dtype), np.dtype(dtype))

@@ -43,8 +43,10 @@ HOT unsigned char *put_number(unsigned char *at, uint64_t number) {
     return at;
 }
 
+HOT uint64_t zigzag(int64_t number) { return (uint64_t)number << 1 ^ (uint64_t)(number >> 63); }
+
 HOT unsigned char *put_signed(unsigned char *at, int64_t number) {
-    return put_number(at, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+    return put_number(at, zigzag(number));
 }
 
 HOT unsigned char *put_bytes(unsigned char *at, const void *bytes, size_t size) {

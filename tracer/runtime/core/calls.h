@@ -28,21 +28,18 @@ void calls_remember_thread(uint64_t tid, PyObject *name);
 void calls_forked(void);
 void call_discard(CallId id);
 
-/* Rotation happens only here, never between a definition and the call that cites it. */
-HOT bool calls_writable(void) {
-    return LIKELY(storage.ready && !storage.rotation_due) || calls_make_writable();
-}
+HOT bool calls_ready(void) { return LIKELY(storage.ready && !storage.rotation_due); }
 
-/* `key` is NULL for a step. May run Python code only if it returns 0. */
-HOT CallId call_begin(Thread *thread, uint8_t type, Buffer *key, ApiEntry *api, Memo *memo) {
-    static const Definition none;
-    const Definition *config = &none;
+/* Rotation happens only here, never between a definition and the call that cites it. */
+HOT bool calls_writable(void) { return calls_ready() || calls_make_writable(); }
+
+/* `config` is NULL if it could not be written. May run Python code only if it returns 0. */
+HOT CallId call_open(Thread *thread, uint8_t type, const Definition *config, ApiEntry *api) {
     tb_call *record = NULL;
-    if (LIKELY(calls_writable() && (first_free_call || calls_add_room()))) {
+    if (LIKELY(config && (first_free_call || calls_add_room()))) {
         if (UNLIKELY(thread->cursor.file_serial != storage.file_serial))
             calls_name_thread(&thread->cursor);
-        if (!key || (LIKELY(key->state == BUFFER_OK) && (config = define(key, api, memo))))
-            record = storage_reserve_call(&thread->cursor);
+        record = storage_reserve_call(&thread->cursor);
     }
     if (UNLIKELY(!record)) return trace_lose(1), 0;
 
@@ -63,6 +60,15 @@ HOT CallId call_begin(Thread *thread, uint8_t type, Buffer *key, ApiEntry *api, 
     return id;
 }
 
+/* `key` is NULL for a step. */
+HOT CallId call_begin(Thread *thread, uint8_t type, Buffer *key, ApiEntry *api, Memo *memo) {
+    static const Definition none;
+    const Definition *config = NULL;
+    if (LIKELY(calls_writable()))
+        config = !key ? &none : LIKELY(key->state == BUFFER_OK) ? define(key, api, memo) : NULL;
+    return call_open(thread, type, config, api);
+}
+
 HOT void call_release(CallId id) {
     OpenCall *call = &open_calls[id];
     if (LIKELY(call->record)) storage_unpin(call->extent);
@@ -71,17 +77,24 @@ HOT void call_release(CallId id) {
     first_free_call = id;
 }
 
-/* `result` may be NULL. A call that outlives its file is completed without one. */
-HOT void call_end(CallId id, uint64_t end_ns, uint8_t status, Buffer *result, Memo *memo) {
-    OpenCall *call = &open_calls[id];
-    if (LIKELY(call->record)) {
-        if (result && LIKELY(result->state == BUFFER_OK && storage.ready &&
-                             call->file_serial == storage.file_serial)) {
-            const Definition *definition = define(result, NULL, memo);
-            if (LIKELY(definition)) call->record->result = definition->id;
-        }
-        call->record->end_ns = end_ns;
-        PUBLISH(call->record->status, status);
+/* A call that outlives its file, or its process, can cite no result. */
+HOT bool call_takes_result(CallId id) {
+    const OpenCall *call = &open_calls[id];
+    return LIKELY(call->record && storage.ready && call->file_serial == storage.file_serial);
+}
+
+HOT void call_close(CallId id, uint64_t end_ns, uint8_t status, const Definition *result) {
+    tb_call *record = open_calls[id].record;
+    if (LIKELY(record)) {
+        if (LIKELY(result)) record->result = result->id;
+        record->end_ns = end_ns;
+        PUBLISH(record->status, status);
     }
     call_release(id);
+}
+
+/* `result` may be NULL. */
+HOT void call_end(CallId id, uint64_t end_ns, uint8_t status, Buffer *result, Memo *memo) {
+    bool cites = result && LIKELY(result->state == BUFFER_OK) && call_takes_result(id);
+    call_close(id, end_ns, status, cites ? define(result, NULL, memo) : NULL);
 }

@@ -3,12 +3,14 @@
 #include <errno.h>
 
 /* A full table is emptied, and what is still in use is then defined again. */
-#define SLOTS (1 << 16)
+#define SLOTS (1 << 15)
 #define MOST_DEFINITIONS (SLOTS / 4)
-#define ARENA_WORDS (1 << 19)
+#define ARENA_BITS 19
+#define ARENA_WORDS (1 << ARENA_BITS)
 
+/* Small, so that the table stays in a core's own cache. */
 typedef struct {
-    uint32_t hash, word;
+    uint32_t word : ARENA_BITS, hash : 32 - ARENA_BITS;
 } Slot;
 
 uint64_t table_serial = 1;
@@ -69,7 +71,7 @@ APART const Definition *definitions_find(const Buffer *key, ApiEntry *api) {
     uint32_t hash = hash_of(key), at = hash % SLOTS;
     for (; slots[at].word; at = (at + 1) % SLOTS) {
         const Definition *known = (Definition *)&arena[slots[at].word];
-        if (slots[at].hash == hash && key_matches(key, known)) return known;
+        if (slots[at].hash == hash >> ARENA_BITS && key_matches(key, known)) return known;
     }
 
     size_t size = buffer_size(key), words = (sizeof(Definition) + size + 7) / 8;
@@ -90,7 +92,7 @@ APART const Definition *definitions_find(const Buffer *key, ApiEntry *api) {
     Definition *made = (Definition *)&arena[arena_used];
     *made = (Definition){.id = id, .size = (uint32_t)size, .offset = offset};
     memcpy(made->key, key->start, (size + 7) / 8 * 8);
-    slots[at] = (Slot){hash, arena_used};
+    slots[at] = (Slot){arena_used, hash >> ARENA_BITS};
     arena_used += (uint32_t)words;
     count++;
     return made;

@@ -276,7 +276,7 @@ HOT size_t put_count(Buffer *b, size_t count) {
     return kept;
 }
 
-void encode_call(Buffer *b, PyObject *const *args, size_t count, PyObject *keywords) {
+__attribute__((hot)) void encode_call(Buffer *b, PyObject *const *args, size_t count, PyObject *keywords) {
     size_t kept = put_count(b, count);
     for (size_t n = 0; n < kept; n++) encode(b, args[n], NULL);
     if (UNLIKELY(kept < count)) put_rest(b, &PyTuple_Type, count);

@@ -1,8 +1,9 @@
 /* One call through a Kernel. */
+#include "allocator.h"
 #include "calls.h"
 #include "encode.h"
 #include "kernel.h"
-#include "allocator.h"
+#include "repeat.h"
 
 typedef struct {
     Kernel *kernel;
@@ -129,15 +130,28 @@ static APART Entry leave(Kernel *kernel, CallId id, uint64_t end_ns, PyObject *r
                                            : ENTERED;
 }
 
+HOT bool repeats_last_launch(const Launch *l, const Thread *thread) {
+    uint8_t flags = TB_CONFIG_FLAG_ARGUMENTS | (thread->to_static ? TB_CONFIG_FLAG_STATIC : 0);
+    return !l->keywords && !l->kernel->annotate && calls_ready() &&
+           repeats_call(&l->kernel->last_config, flags, l->args,
+                        (size_t)PyVectorcall_NARGS(l->flags));
+}
+
 HOT PyObject *record(const Launch *l, Thread *thread, uint64_t *start_ns) {
+    Kernel *kernel = l->kernel;
     CallId id = 0;
-    if (UNLIKELY(enter(l, thread, &id) == INTERRUPTED)) return NULL;
+    if (repeats_last_launch(l, thread))
+        id = call_open(thread, TB_CALL_TYPE_LAUNCH, kernel->last_config.definition, &kernel->entry);
+    else if (UNLIKELY(enter(l, thread, &id) == INTERRUPTED))
+        return NULL;
     if (start_ns && id) *start_ns = open_calls[id].record->start_ns;
     PyObject *result = call_counted(l, &thread->depth);
     if (UNLIKELY(!id)) return result;
     uint64_t end_ns = clock_now();
-    if (UNLIKELY(!result)) return leave_raised(l->kernel, id, end_ns), NULL;
-    Entry left = leave(l->kernel, id, end_ns, result);
+    if (UNLIKELY(!result)) return leave_raised(kernel, id, end_ns), NULL;
+    if (call_takes_result(id) && repeats_result(&kernel->last_result, result))
+        return call_close(id, end_ns, TB_CALL_STATUS_OK, kernel->last_result.definition), result;
+    Entry left = leave(kernel, id, end_ns, result);
     if (start_ns && left == SYMBOLIC) *start_ns = 0;
     if (UNLIKELY(left == INTERRUPTED)) Py_CLEAR(result);
     return result;
