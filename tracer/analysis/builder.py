@@ -33,7 +33,7 @@ LazyConfig: TypeAlias = Callable[[], Config | None]
 _ABSENT: Any = object()
 _LABEL_COLUMNS = ("api", "name", "event", "source")
 _LAUNCH, _SPAN, _STEP = map(int, (CallType.Launch, CallType.Span, CallType.Step))
-_pack = struct.Struct(records.CALL.format.replace("Q", "q")).pack
+_pack = struct.Struct(records.CALL.format).pack
 _STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
 _TIMES = {"time_ns", "start_ns", "end_ns"}
 _ON_A_THREAD = ("memory", "instants", "counters", "threads")
@@ -63,8 +63,11 @@ class Builder:
         self.apis: dict[str, Mapping[str, Any]] = {}
         self._warnings: list[str] = []
         self._lost = 0
-        self._calls = bytearray()
+        # Calls without their times, the thread of each, and for every call that was
+        # added three numbers: which of those it is like, its start and its end.
+        self._patterns = bytearray()
         self._owners: list[int] = []
+        self._calls: list[int] = []
         self._threads: dict[tuple[int, int], int] = {}
         self._labels: list[tuple[Any, ...]] = [(*[Labels.UNKNOWN] * 3, None, None)]
         self._label_ids: dict[tuple[Any, ...], int] = {}
@@ -110,12 +113,22 @@ class Builder:
         step: int | None = None,
         status: str | None = None,
         correlation: int | None = None,
-    ) -> None:
+    ) -> int:
         """Add a span. Device events and syncs can cite its `correlation`."""
         label = self._label(None, name, event, None, None)
         handle = self._call(_SPAN, status, label, start_ns, end_ns, 0, step, pid, tid)
         if correlation is not None:
             self._correlations[handle] = correlation
+        return handle
+
+    def repeat(
+        self, handle: int, start_ns: int, end_ns: int, correlation: int | None = None
+    ) -> None:
+        """Add a launch or span that differs from an earlier one only in its times."""
+        calls = self._calls
+        if correlation is not None:
+            self._correlations[len(calls) // 3] = correlation
+        calls += (calls[3 * handle], start_ns, end_ns)
 
     def step(
         self,
@@ -156,8 +169,10 @@ class Builder:
             for row in rows:
                 if row.get("pid") is None:
                     row["pid"] = self.pid
-        calls = np.frombuffer(self._calls, CALL).copy()
-        owners = np.array(self._owners, np.int64)
+        patterns, starts, ends = np.array(self._calls, np.int64).reshape(-1, 3).T
+        calls = np.frombuffer(self._patterns, CALL).take(patterns)
+        calls["start_ns"], calls["end_ns"] = starts, ends
+        owners = np.array(self._owners, np.int64)[patterns]
         pids = np.array([pid for pid, _ in self._threads], np.int64)[owners]
         steps = _Steps(calls, pids)
         found = steps.at(calls["start_ns"], pids)
@@ -166,7 +181,7 @@ class Builder:
         calls["end_ns"] += self.origin_ns
         order = in_start_order(calls)
         order = order[np.argsort(owners[order], kind="stable")]
-        calls, ids = calls[order], np.argsort(order).tolist()
+        calls, ids = calls.take(order), np.argsort(order).tolist()
         bounds = np.searchsorted(owners[order], range(len(self._threads) + 1)).tolist()
         threads = [
             Thread(pid, tid, low, high - low, partial(blocks_of, calls[low:high]))
@@ -215,9 +230,10 @@ class Builder:
         if step is None or not 0 <= step < NO_STEP:
             step = NO_STEP
         thread = (self.pid if pid is None else pid, tid)
-        self._calls += _pack(kind, code, 0, label, start, end or 0, result, step)
+        self._patterns += _pack(kind, code, 0, label, 0, 0, result, step)
+        self._calls += (len(self._owners), start, end or 0)
         self._owners.append(self._threads.setdefault(thread, len(self._threads)))
-        return len(self._owners) - 1
+        return len(self._calls) // 3 - 1
 
     def _processes(self, part: _BuiltPart) -> list[Process]:
         times: dict[int, list[int]] = {}

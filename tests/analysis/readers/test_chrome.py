@@ -1,7 +1,10 @@
+import bz2
 import copy
 import gzip
 import json
+import os
 import random
+import re
 from collections import Counter
 from decimal import Decimal
 
@@ -197,6 +200,7 @@ def test_a_damaged_event_costs_only_itself(tmp_path):
     assert rows(trace, "launches", "api") == ["op0", "op1", "op3", "op4"]
     assert "left out 1 damaged event" in trace.warnings[0]
     assert "left out 1 malformed event" in trace.warnings[1]
+    assert trace.lost == 2
 
 
 @pytest.mark.parametrize(
@@ -283,7 +287,16 @@ def test_our_own_export_loads_back(tmp_path):
     trace = built(*builders)
     export(trace, tmp_path / "out.json", "chrome")
     again = load(tmp_path / "out.json")
-    columns = ["rank", "api", "name", "step", "duration_ns", "device_ns", "status", "module"]
+    columns = [
+        "rank",
+        "api",
+        "name",
+        "step",
+        "duration_ns",
+        "device_ns",
+        "status",
+        "module",
+    ]
     assert rows(again, "launches", *columns) == rows(trace, "launches", *columns)
     assert [c["args"] for c in calls(again)] == [c["args"] for c in calls(trace)]
     assert (again.warnings, again.lost) == (["something was lost"], 2)
@@ -369,3 +382,75 @@ def test_odd_values_anywhere_give_a_trace_or_a_clear_error(tmp_path, document):
         ask_everything(trace)
         loaded += 1
     assert loaded > 60
+
+
+def test_an_archive_beside_its_unpacked_copy_is_read_once(tmp_path):
+    saved(tmp_path, SAVED_AS["plain"], "rank0.json")
+    saved(tmp_path, SAVED_AS["gzip"], "rank0.json.gz")
+    assert load(tmp_path).count("launches") == 2
+
+
+@pytest.mark.parametrize("depth", [100, 900, 990, 1400, 9000, 200_000])
+def test_deep_nesting_costs_at_most_its_event(tmp_path, depth):
+    deep = op("deep", 1, 0, x="HERE") | {"ph": "i"}
+    events = [
+        op("a", 0, 1),
+        deep,
+        op("deep", 2, 1, **{"Input type": "HERE"}),
+        op("b", 4, 1),
+    ]
+    text = json.dumps(events).replace('"HERE"', "[" * depth + "]" * depth)
+    trace = load(saved(tmp_path, text.encode()))
+    assert {"a", "b"} <= set(rows(trace, "launches", "api"))
+    assert trace.count("launches") + trace.count("instants") == 4 or trace.warnings
+    ask_everything(trace)
+
+
+def test_a_value_past_the_limit_ends_the_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(chrome_json, "_LONGEST_VALUE", 1 << 18)
+    trace = load(
+        saved(tmp_path, [op("a", 0, 1), op("x" * (1 << 21), 1, 1), op("b", 2, 1)])
+    )
+    assert rows(trace, "launches", "api") == ["a"]
+    assert "the events after that point are lost" in trace.warnings[0]
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with saved(tmp_path, DOCUMENT).open("ab") as file:
+        file.truncate(17 << 30)
+    with pytest.raises(TraceError, match="at most 16.0 GiB"):
+        load(tmp_path / "trace.json")
+
+
+def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(TraceError, match="cannot be a pipe"):
+        load(tmp_path / "pipe")
+    with pytest.raises(TraceError, match="holds no"):
+        load(tmp_path)
+
+
+def test_text_in_an_old_encoding_keeps_its_event_and_is_named(tmp_path):
+    trace = load(saved(tmp_path, TEXT.encode("cp1252")))
+    assert rows(trace, "launches", "api") == ["aten::\ufffd", "aten::mm"]
+    assert "save it as UTF-8" in trace.warnings[0] and not trace.lost
+
+
+def test_ids_written_with_a_point_still_link(tmp_path):
+    text = re.sub(r'("(pid|tid|correlation|stream)": \d+)', r"\1.0", TEXT)
+    trace = load(saved(tmp_path, text.encode()))
+    assert rows(trace, "device_events", "pid", "stream", "api") == [(1, 7, "aten::é")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"```json\n{TEXT}\n```".encode(), "other text comes before its JSON"),
+        (f"// mine\n{json.dumps(EVENTS)}".encode(), "other text comes before its JSON"),
+        (bz2.compress(TEXT.encode()), "this is an archive"),
+    ],
+    ids=["fence", "comment", "bzip2"],
+)
+def test_a_trace_in_a_wrapping_is_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(TraceError, match=cause):
+        load(saved(tmp_path, content))

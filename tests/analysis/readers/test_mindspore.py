@@ -11,6 +11,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.analysis.asking import ask_everything
 from tracebind.analysis import TraceError, load
 from tracebind.analysis.readers.mindspore import names
 
@@ -282,3 +283,36 @@ def test_damage_gives_a_trace_or_a_clear_error(samples, tmp_path, run):
         for table in ("launches", "spans", "steps", "instants", "configs", "processes"):
             trace.table(table).validate(full=True)
     assert loaded > 30
+
+
+@pytest.mark.parametrize(
+    ("make", "name"), [(new, "mindspore.op_range"), (old, "op_range_0")]
+)
+def test_damage_to_either_layout_gives_a_trace_or_a_clear_error(tmp_path, make, name):
+    inputs = (
+        {"texts": {5: "8,16|4", 4: "Float16|Int8", 6: "a.py:1"}} if make is old else {}
+    )
+    events = (KERNEL, "flow", "Dataset::GetNext", KERNEL)
+    original = b"".join(
+        make(e, 260 * n, 260 * n + 99, **inputs) for n, e in enumerate(events, 1)
+    )
+    loaded = 0
+    for seed in range(80):
+        rng, data = random.Random(seed), bytearray(original)
+        for _ in range(rng.choice([1, 4, 20])):
+            data[rng.randrange(len(data))] = rng.choice([0, 1, 63, 127, 128, 255])
+        try:
+            trace = load(write(tmp_path, name, data))
+        except TraceError:
+            continue
+        ask_everything(trace)
+        loaded += 1
+    assert loaded > 50
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    file = write(tmp_path, "mindspore.op_range", new("Add", 1, 2))
+    with file.open("ab") as stream:
+        stream.truncate(3 << 30)
+    with pytest.raises(TraceError, match="at most 2.0 GiB"):
+        load(file)

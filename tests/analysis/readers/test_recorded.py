@@ -342,3 +342,48 @@ def test_a_live_process_reads_as_it_was_when_opened(tmp_path, ring):
     dead = load(tmp_path)
     assert rows(dead, "processes", "state") == ["dead"]
     assert rows(dead, "steps", "partial") == [True]
+
+
+def test_files_that_a_flight_recorder_made_after_the_listing_are_found(tmp_path):
+    def rotate_after_listing():
+        listed = sources(tmp_path)
+        for _ in range(150_000):
+            call()
+        assert not any(
+            file.suffix == ".tbtrace" and file.exists() for file in listed[0].files
+        )
+        found.extend(calls(load(listed))[:2])
+
+    found = []
+    with Profiler(tmp_path, flight_recorder=True, timeline_limit=1):
+        call(rotate_after_listing)
+    assert [c["status"] for c in found] == ["in_flight", "ok"]
+
+
+def test_losses_are_shown_when_no_trace_file_could_be_written(tmp_path, python):
+    python("""
+        import resource, signal, tracebind
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+        with tracebind.Profiler("out") as profiler:
+            for _ in range(100):
+                tracebind.Kernel("operator.neg")(1)
+    """)
+    trace = load(tmp_path / "out")
+    assert not list((tmp_path / "out").glob("*.tbtrace"))
+    assert trace.lost >= 100
+    assert trace.warnings == [
+        f"rank 0 lost {trace.lost} records: its trace file could not be written"
+    ]
+
+
+def test_the_source_of_a_launch_is_the_users_own_line(tmp_path):
+    library = {"call": call}
+    exec(compile("def f(): call()", "/env/site-packages/lib.py", "exec"), library)
+    for depth in (1, 2):
+        with Profiler(tmp_path / str(depth), with_stack=depth):
+            library["f"]()
+    assert rows(load(tmp_path / "1"), "launches", "source") == [
+        "/env/site-packages/lib.py:1"
+    ]
+    assert rows(load(tmp_path / "2"), "launches", "source")[0].startswith(__file__)

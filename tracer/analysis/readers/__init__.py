@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import TraceError
@@ -13,6 +15,11 @@ from ..trace import Trace
 
 # Chrome is last, as other tools' folders hold Chrome files too.
 _READERS = ("recorded", "mindspore", "chrome")
+_FOLDERS_TRIED = 20
+_SNIFFED_BYTES = 1 << 16
+_CHROME = re.compile(rb'"(traceEvents|ph)"\s*:')
+# Zip, bzip2, xz and Zstandard.
+_ARCHIVES = (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 def sources(path: str | os.PathLike[str]) -> list[Source]:
@@ -20,11 +27,18 @@ def sources(path: str | os.PathLike[str]) -> list[Source]:
     path = Path(path)
     if not path.exists():
         raise TraceError(f"{path}: no such file or folder")
-    for name in _READERS:
-        found: list[Source] = importlib.import_module(f".{name}", __name__).find(path)
-        if found:
-            return sorted(found, key=lambda source: (source.rank, source.files))
-    raise TraceError(f"{path}: {_why_no_trace(path)}")
+    if not path.is_file() and not path.is_dir():
+        raise TraceError(
+            f"{path}: a trace is read more than once, so it cannot be a pipe"
+        )
+    if not (found := _find(path)):
+        raise TraceError(f"{path}: {_why_no_trace(path)}")
+    return sorted(found, key=lambda source: (source.rank, source.files))
+
+
+def _find(path: Path) -> list[Source]:
+    readers = (importlib.import_module(f".{name}", __name__) for name in _READERS)
+    return next(filter(None, (reader.find(path) for reader in readers)), [])
 
 
 def load(
@@ -54,11 +68,18 @@ def load(
 
 def _why_no_trace(path: Path) -> str:
     kinds = "tracebind, PyTorch, Paddle or MindSpore trace"
-    if not path.is_dir():
-        empty = path.is_file() and not path.stat().st_size
-        return "the file is empty" if empty else f"this is not a {kinds}"
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(_SNIFFED_BYTES)
+        if head.startswith(_ARCHIVES):
+            return "this is an archive; unpack it, and name the trace inside"
+        if _CHROME.search(head) and head.lstrip()[:1] not in b"[{":
+            return "other text comes before its JSON; remove that"
+        return f"this is not a {kinds}" if head else "the file is empty"
     if not any(path.iterdir()):
         return "the folder is empty, so it holds no trace"
-    if inner := sorted({file.parent.name for file in path.glob("*/*.tbtrace")}):
-        return f"this folder holds traces, but is not one; name one, such as {path / inner[0]}"
+    for inner in sorted(path.glob("*/"))[:_FOLDERS_TRIED]:
+        with suppress(OSError, TraceError):
+            if inner.is_dir() and _find(inner):
+                return f"this folder holds traces, but is not one; name one, such as {inner}"
     return f"this folder holds no {kinds}"

@@ -43,8 +43,11 @@ _DIALECTS: list[tuple[re.Pattern[str], type[ChromeReader]]] = [
 
 def find(path: Path) -> list[Source]:
     """A source for a Chrome trace, or for each of those in a folder."""
-    found = []
+    found: list[tuple[Path, type[ChromeReader], int | None]] = []
     for file in sorted(path.iterdir(), key=_natural) if path.is_dir() else [path]:
+        # An unpacked copy beside its archive is the same trace.
+        if found and file.name == f"{found[-1][0].name}.gz":
+            continue
         if file.is_file() and (sniffed := _sniff(file)):
             found.append((file, *sniffed))
     unranked = [
@@ -52,8 +55,8 @@ def find(path: Path) -> list[Source]:
     ]
     workers = list(dict.fromkeys(unranked)) if len(unranked) == len(found) else []
     sources = []
+    guessed = len(workers) > 1
     for file, dialect, rank in found:
-        guessed = len(workers) > 1
         if rank is None:
             rank = workers.index(_TIME_IN_NAME.sub("", file.name)) if guessed else 0
         sources.append(
@@ -120,6 +123,6 @@ def _by_rank(events: list[Any], otherwise: int) -> dict[int, list[Any]]:
     }
     first = min(found)
     for event in events:
-        pid = event.get("pid") if isinstance(event, dict) else None
-        found[ranks.get(pid, first) if isinstance(pid, int) else first].append(event)
+        owner = event.get("pid") if isinstance(event, dict) else None
+        found[ranks.get(owner, first) if type(owner) is int else first].append(event)
     return found

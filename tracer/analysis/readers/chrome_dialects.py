@@ -10,9 +10,10 @@ from typing import Any
 from ...configs.errors import ConfigError
 from ...configs.text import parse_config
 from ...configs.values import Config
+from ..builder import LazyConfig
 from ..part import Part
 from ..tables import STATUSES
-from .chrome_events import ChromeReader, Event, integer, nanoseconds, text
+from .chrome_events import MALFORMED, ChromeReader, Event, integer, nanoseconds, text
 from .chrome_json import EventStream
 from .kineto_inputs import Inputs
 
@@ -24,6 +25,8 @@ _DEVICE_EVENTS = {
     **dict.fromkeys(["gpu_memset", "Memset"], "Memset"),
 }
 _RUNTIME = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "CudaRuntime"}
+_OPERATORS = {"cpu_op", "Operator"}
+_STEP = "ProfilerStep#"
 _SYNC_OPS = {
     "Stream Wait Event": "wait",
     "Event Sync": "event_sync",
@@ -55,8 +58,24 @@ def _id(value: Any) -> int | None:
     return None if number in (-1, 2**32 - 1) else number
 
 
+def _event_of(name: str) -> str | None:
+    """The event type that PyTorch's name for an operator or an annotation implies."""
+    for event, prefixes in _KINETO_PREFIXES.items():
+        if name.startswith(prefixes):
+            return event
+    return None
+
+
 class _DeviceReader(ChromeReader):
     correlation_key = "correlation"
+
+    def device_event(
+        self, name: str, kind: str, args: Event, start: int, end: int | None, **row: Any
+    ) -> None:
+        """Add a kernel, a copy or a memset."""
+        row |= {"name": name, "event": _DEVICE_EVENTS[kind]}
+        row["bytes"] = integer(args.get("bytes"))
+        self.stream_work("device_events", args, start, end, **row)
 
     def stream_work(
         self, table: str, args: Event, start: int, end: int | None, **row: Any
@@ -82,37 +101,50 @@ class KinetoReader(_DeviceReader):
     def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
         super().__init__(path, stream, rank)
         self._inputs = Inputs()
-        self._events: dict[str, str | None] = {}
+        self._seen: dict[tuple[Any, ...], int] = {}
         self._reserved: dict[str, int] = {}
         self._peaks: dict[tuple[str, bool], int] = {}
 
     def slice(self, event: Event, start: int, end: int | None) -> None:
-        kind, name = event.get("cat", ""), text(event["name"])
+        kind, name = event.get("cat", ""), event["name"]
         args = event.get("args") or _NO_ARGS
-        if kind in _RUNTIME:
-            pid, tid = self.place(event)
-            correlation = integer(args.get("correlation"))
-            self.builder.span(
-                name,
-                start,
-                end,
-                pid=pid,
-                tid=tid,
-                event="CudaRuntime",
-                correlation=correlation,
-            )
-        elif kind in ("cpu_op", "Operator") and not name.startswith("ProfilerStep#"):
-            pid, tid = self.place(event)
-            config = self._inputs.config(name, args) if "Input type" in args else None
-            kind = self._event(name) or "Operator"
-            self.builder.launch(
-                name, start, end, pid=pid, tid=tid, event=kind, config=config
-            )
-        elif kind in _DEVICE_EVENTS:
+        config = self._inputs.config(name, args) if "Input type" in args else None
+        correlation = integer(args.get("correlation")) if kind in _RUNTIME else None
+        # Most events are operators and runtime calls, and few of them are new.
+        key = (kind, name, event.get("pid"), event.get("tid"), config)
+        if end is not None and (earlier := self._seen.get(key)) is not None:
+            self.builder.repeat(earlier, start, end, correlation)
+        elif kind in _RUNTIME or (
+            kind in _OPERATORS and not text(name).startswith(_STEP)
+        ):
+            handle = self._call(event, start, end, config, correlation)
+            if end is not None:
+                self._seen[key] = handle
+        else:
+            self._other(event, kind, text(name), start, end)
+
+    def _call(
+        self,
+        event: Event,
+        start: int,
+        end: int | None,
+        config: LazyConfig | None,
+        correlation: int | None,
+    ) -> int:
+        name, (pid, tid) = text(event["name"]), self.place(event)
+        if event["cat"] in _RUNTIME:
+            facts: Event = {"event": "CudaRuntime", "correlation": correlation}
+            return self.builder.span(name, start, end, pid=pid, tid=tid, **facts)
+        facts = {"event": _event_of(name) or "Operator", "config": config}
+        return self.builder.launch(name, start, end, pid=pid, tid=tid, **facts)
+
+    def _other(
+        self, event: Event, kind: str, name: str, start: int, end: int | None
+    ) -> None:
+        args = event.get("args") or _NO_ARGS
+        if kind in _DEVICE_EVENTS:
             self._inputs.device = "unknown"
-            facts = {"name": name, "event": _DEVICE_EVENTS[kind], "timer": "kineto"}
-            size = integer(args.get("bytes"))
-            self.stream_work("device_events", args, start, end, bytes=size, **facts)
+            self.device_event(name, kind, args, start, end, timer="kineto")
         elif kind == "cuda_sync":
             self._sync(name, args, start, end)
         elif name.startswith(_MODULE_PREFIX):
@@ -122,7 +154,7 @@ class KinetoReader(_DeviceReader):
             default = "PythonOp" if kind == "python_function" else "UserDefined"
             status = "cut" if args.get("finished") is False else None
             self.span(
-                event, name, start, end, self._event(name) or default, status=status
+                event, name, start, end, _event_of(name) or default, status=status
             )
 
     def instant(self, event: Event) -> None:
@@ -130,14 +162,6 @@ class KinetoReader(_DeviceReader):
             self._memory(event, event["args"])
         elif event.get("s") != "g":
             super().instant(event)
-
-    def _event(self, name: str) -> str | None:
-        if name not in self._events:
-            kinds = (
-                k for k, starts in _KINETO_PREFIXES.items() if name.startswith(starts)
-            )
-            self._events[name] = next(kinds, None)
-        return self._events[name]
 
     def _sync(self, name: str, args: Event, start: int, end: int | None) -> None:
         self.stream_work(
@@ -163,9 +187,8 @@ class KinetoReader(_DeviceReader):
             if change := reserved - self._reserved.get(place, reserved):
                 self._change(event, place, "Reserved", change, None, reserved)
             self._reserved[place] = reserved
-        address, current = integer(args.get("Addr")), integer(
-            args.get("Total Allocated")
-        )
+        address = integer(args.get("Addr"))
+        current = integer(args.get("Total Allocated"))
         self._change(event, place, "", args["Bytes"], address, current)
 
     def _change(
@@ -210,7 +233,7 @@ class PaddleReader(_DeviceReader):
     def _offset(event: Any) -> int | None:
         try:
             return nanoseconds(event["args"]["start_time"].removesuffix(" us"))
-        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
+        except MALFORMED:
             return None
 
     def _find_origin(self, events: list[Any]) -> int:
@@ -233,10 +256,8 @@ class PaddleReader(_DeviceReader):
             api = name.removesuffix(_LAUNCH_SUFFIX)
             self.builder.launch(api, start, end, pid=pid, tid=tid, event=kind)
         elif kind in _DEVICE_EVENTS:
-            facts = {"name": name, "event": _DEVICE_EVENTS[kind], "timer": "paddle"}
             args = {"device": event.get("pid")} | args
-            size = integer(args.get("bytes"))
-            self.stream_work("device_events", args, start, end, bytes=size, **facts)
+            self.device_event(name, kind, args, start, end, timer="paddle")
         else:
             correlation = integer(args.get(self.correlation_key))
             self.span(event, name, start, end, kind, correlation=correlation)
@@ -298,9 +319,7 @@ class ExportReader(_DeviceReader):
             named = {
                 key: text(args[key]) for key in ("stream_name", "timer") if key in args
             }
-            facts = {"name": name, "event": _DEVICE_EVENTS[kind], "step": step, **named}
-            size = integer(args.get("bytes"))
-            self.stream_work("device_events", args, start, end, bytes=size, **facts)
+            self.device_event(name, kind, args, start, end, step=step, **named)
         elif kind not in ("Sync", "Warning"):
             kind = "CudaRuntime" if kind in _RUNTIME else kind
             facts = {"status": status, "correlation": integer(args.get("correlation"))}

@@ -19,7 +19,11 @@ Event: TypeAlias = dict[str, Any]
 _LATEST_US = 2**61 // 1000
 _LEADING_NUMBER = re.compile(r"(?:stream |thread )?(-?\d{1,18})(?:\(.*\))?")
 _STEP = re.compile(r"Profiler?Step#(\d{1,9})")
-_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+# What reading an event raises when a value has the wrong type, size or depth.
+MALFORMED = (
+    *(LookupError, TypeError, ValueError),
+    *(ArithmeticError, AttributeError, RecursionError),
+)
 
 
 def nanoseconds(microseconds: Any) -> int:
@@ -36,6 +40,8 @@ def integer(value: Any) -> int | None:
     """An id or an amount, if the value is one."""
     if type(value) is int:
         return value if -(2**62) < value < 2**62 else signed(value)
+    if isinstance(value, Decimal):
+        return int(value) if -(2**62) < value < 2**62 and value % 1 == 0 else None
     try:
         return signed(int(value, 0)) if isinstance(value, str) else None
     except ValueError:
@@ -79,15 +85,15 @@ class ChromeReader:
                 handle = phases.get(event.get("ph"))
                 if handle is not None:
                     handle(event)
-            except _MALFORMED:
+            except MALFORMED:
                 malformed += 1
         for event in (event for stack in self._begun.values() for event in stack):
             try:
                 self.slice(event, self.time(event), None)
-            except _MALFORMED:
+            except MALFORMED:
                 malformed += 1
         if self.stream.problem:
-            self.builder.warn(f"{self.path}: {self.stream.problem}")
+            self.builder.warn(f"{self.path}: {self.stream.problem}", self.stream.lost)
         if malformed:
             lost = counted(malformed, "malformed event")
             self.builder.warn(f"{self.path}: left out {lost}", malformed)
@@ -150,8 +156,8 @@ class ChromeReader:
         self.builder.add(table, pid=pid, tid=tid, time_ns=self.time(at), **row)
 
     def _number(self, name: Any) -> int:
-        if type(name) is int and abs(name) < 2**62:
-            return name
+        if (number := integer(name)) is not None and abs(number) < 2**62:
+            return number
         if match := _LEADING_NUMBER.fullmatch(str(name)):
             return int(match[1])
         return self._named.setdefault(str(name), -2 - len(self._named))

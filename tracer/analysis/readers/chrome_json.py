@@ -12,7 +12,9 @@ from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
+
+import msgspec
 
 from ..errors import TraceError
 from ..units import counted, size
@@ -24,24 +26,19 @@ _LARGEST = 16 << 30
 _FREE_EXPANSION, _MOST_EXPANSION = 64 << 20, 200
 _MOST_DAMAGED = 100
 _LONGEST_VALUE = 32 << 20
+_NOT_UNICODE = (
+    "some of its text is not valid Unicode, and was replaced; save it as UTF-8"
+)
 _GAP = re.compile(r"[\s,]*")
 _COLON = re.compile(r"\s*:\s*")
 _EVENTS = re.compile(r'\A\s*\[|"traceEvents"\s*:\s*\[')
 _NEXT_EVENT = re.compile(r'\}\s*,\s*(?=\{\s*")')
 _LAST_EVENT = re.compile(r'.*\}(?=\s*,\s*\{\s*")', re.DOTALL)
-# Arrows are a third of a device trace, and say nothing that correlations do not.
-_ARROW = re.compile(r'\{\s*"ph": "[sf]", "id"[^{}]*\},')
-# Doubles cannot hold microseconds since 1970 to the nanosecond.
+# Doubles cannot hold microseconds since 1970 to the nanosecond. The quick decoder takes
+# only strict JSON; the other reads what it refuses, such as NaN or a raw tab in a name.
+_QUICK_DECODER = msgspec.json.Decoder(float_hook=Decimal)
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
-_UNREADABLE = (ValueError, ArithmeticError, RecursionError)
-
-
-class Document(NamedTuple):
-    """Fractions in `events` are `Decimal`. `problem` says what could not be read."""
-
-    events: list[Any]
-    header: dict[str, Any]
-    problem: str | None = None
+_UNREADABLE = (ValueError, msgspec.DecodeError, ArithmeticError, RecursionError)
 
 
 @contextmanager
@@ -56,21 +53,15 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def read_events(path: Path) -> Document:
-    """All the events of a file, and its other keys."""
-    stream = EventStream(path)
-    with collector_paused():
-        return Document(list(stream), stream.header, stream.problem)
-
-
 def pieces(path: Path, faults: list[str] | None = None) -> Iterator[str]:
-    """A file's text, a piece at a time. What is wrong with its gzip goes in `faults`."""
+    """A file's text, a piece at a time. What is wrong with its bytes goes in `faults`."""
+    faults = [] if faults is None else faults
     limit = min(_LARGEST, _FREE_EXPANSION + _MOST_EXPANSION * path.stat().st_size)
     decoder = None
     length = 0
     with path.open("rb") as file:
         if file.peek(2).startswith(b"\x1f\x8b"):
-            chunks = _inflated(file, [] if faults is None else faults)
+            chunks = _inflated(file, faults)
         elif path.stat().st_size > _LARGEST:
             raise TraceError(f"{path}: a JSON trace may be at most {size(_LARGEST)}")
         else:
@@ -81,8 +72,11 @@ def pieces(path: Path, faults: list[str] | None = None) -> Iterator[str]:
                 raise TraceError(f"{path}: it expands to more than {size(limit)}")
             if decoder is None:
                 encoding = json.detect_encoding(chunk)
-                decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
-            yield decoder.decode(chunk)
+                decoder = codecs.getincrementaldecoder(encoding)("replace")
+            text = decoder.decode(chunk)
+            if "\ufffd" in text and _NOT_UNICODE not in faults:
+                faults.append(_NOT_UNICODE)
+            yield text
 
 
 def _inflated(file: BinaryIO, faults: list[str]) -> Iterator[bytes]:
@@ -109,7 +103,8 @@ def _inflated(file: BinaryIO, faults: list[str]) -> Iterator[bytes]:
 class EventStream:
     """A file's events, parsed a piece at a time. A cut file gives those that are whole.
 
-    `header` gains the keys that follow the events, and `problem` is known, at the end.
+    Fractions are `Decimal`. `header` gains the keys that follow the events, and
+    `problem` says what could not be read, at the end.
     """
 
     def __init__(self, path: Path) -> None:
@@ -127,6 +122,11 @@ class EventStream:
         if "traceEvents" in start[0]:
             self._read_keys(start.start())
         self._at = start.end()
+
+    @property
+    def lost(self) -> int:
+        """How many events are known to be missing."""
+        return self._damaged + self.cut
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self._batches())
@@ -178,7 +178,7 @@ class EventStream:
         if not (last := _LAST_EVENT.match(self._text, self._at)):
             return None
         try:
-            events: list[Any] = _DECODER.decode(f"[{_ARROW.sub('', last[0])}]")
+            events: list[Any] = _QUICK_DECODER.decode(f"[{last[0]}]")
         except _UNREADABLE:
             return None
         self._at = last.end()

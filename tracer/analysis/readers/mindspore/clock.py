@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import TraceError
+from .records import contents
 
 
 class Clock(NamedTuple):
@@ -94,8 +95,9 @@ def _number(facts: dict[str, Any], key: str, where: Path) -> Fraction:
 
 
 def _json(file: Path) -> dict[str, Any]:
+    data = contents(file)
     try:
-        value = json.loads(file.read_bytes())
+        value = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise TraceError(f"{file}: not valid JSON: {error}") from None
     if not isinstance(value, dict):

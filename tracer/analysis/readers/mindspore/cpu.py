@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ....configs.values import Config
 from ...builder import Builder
 from ...part import Part, Source
-from ..chrome_json import pieces, read_events
+from ..chrome_json import EventStream, pieces
 from .op_range import tensor
 
 _MARK = "HostCpuOps"
@@ -40,28 +40,21 @@ def is_timestamps(file: Path) -> bool:
 def read_timeline(source: Source) -> list[Part]:
     """Operators become launches, and the scopes drawn beside them modules."""
     file = source.files[0]
-    document = read_events(file)
-    builder = _builder(source)
-    if document.problem:
-        builder.warn(f"{file}: {document.problem}", lost=1)
+    stream, builder = EventStream(file), _builder(source)
     ops, scopes, damaged = [], [], 0
-    for event in document.events:
+    for event in stream:
         if not isinstance(event, dict) or event.get("ph") in ("M", None):
             continue
-        piece = _slice(
-            event.get("name"),
-            event.get("ts"),
-            event.get("dur"),
-            event.get("tid"),
-            1000,
-            1000,
-        )
+        name, start, duration, tid = map(event.get, ("name", "ts", "dur", "tid"))
+        piece = _slice(name, start, duration, tid, 1000, 1000)
         if piece is None:
             damaged += 1
         elif isinstance(event.get("args"), dict) and event["args"].get("type") == _MARK:
             ops.append(piece)
         else:
             scopes.append(piece)
+    if stream.problem:
+        builder.warn(f"{file}: {stream.problem}", stream.lost)
     # A scope's own `tid` is only its depth. It starts with an operator that it holds.
     threads = {op.start_ns: op.tid for op in ops}
     for scope in sorted(scopes, key=lambda scope: scope.tid):

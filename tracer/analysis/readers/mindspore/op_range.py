@@ -41,7 +41,7 @@ class Event(NamedTuple):
 def read(source: Source) -> list[Part]:
     """The one process of an `op_range` file."""
     file = source.files[0]
-    data = file.read_bytes()
+    data = records.contents(file)
     layout = records.layout_of(data)
     if layout is None:
         raise TraceError(
@@ -183,7 +183,7 @@ def _with_inputs(events: list[Event], folder: Path, builder: Builder) -> list[Ev
         return events
     loss = Loss()
     recorded = defaultdict(list)
-    for _, texts in records.decode(file.read_bytes(), records.SHAPES, loss):
+    for _, texts in records.decode(records.contents(file), records.SHAPES, loss):
         recorded[texts[0]].append(_inputs(texts.get(1, ""), texts.get(2, ""), ";"))
     _report(builder, file, loss)
     launches = defaultdict(list)

@@ -10,6 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ...errors import TraceError
+from ...units import size
+
+_LARGEST = 2 << 30
 _HEAD = struct.Struct("<HI")
 _SNIFFED_BYTES = 1 << 16
 _SNIFFED_RECORDS = 8
@@ -39,6 +43,13 @@ class Loss:
     damaged: int = 0
     unstarted: int = 0
     unread_bytes: int = 0
+
+
+def contents(file: Path) -> bytes:
+    """A whole file. Its events take about ten times its size in memory."""
+    if file.stat().st_size > _LARGEST:
+        raise TraceError(f"{file}: a MindSpore file may be at most {size(_LARGEST)}")
+    return file.read_bytes()
 
 
 def decode(data: bytes, layout: Layout, loss: Loss) -> Iterator[Record]:

@@ -44,9 +44,8 @@ def folder_notes(path: Path, parts: Sequence[Part]) -> list[str]:
     """What to say about a trace as a whole."""
     notes = list(dict.fromkeys(note for part in parts for note in _left_out(part.info)))
     surveys = [found for part in parts for found in part.timeline.surveys]
-    explained = any(
-        "trace is empty" in text for part in parts for text in part.warnings
-    )
+    explained = any("trace is empty" in text for p in parts for text in p.warnings)
+    explained |= any(process.lost for part in parts for process in part.processes)
     if not explained and not any(found.launches or found.spans for found in surveys):
         notes.append(
             f"{path}: the trace is empty. Only calls through generated wrappers are "
