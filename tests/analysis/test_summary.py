@@ -144,3 +144,27 @@ def test_a_step_splits_into_parts_that_add_up():
     assert [first[key] for key in PHASES] == [10, 25, 25, 10, 15]
     assert (first["other_ns"], first["gap_ns"]) == (5, 5 + 5 + 20)
     assert (second["other_ns"], second["gap_ns"], second["launches"]) == (80, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "why"),
+    [
+        ("paddle", None, "; Paddle's profiler gives none for its launches"),
+        (
+            "tracebind",
+            {"capture": "paddle"},
+            "; Paddle's profiler gives none for its launches",
+        ),
+        ("tracebind", {"record_args": False}, "; `record_args` was off"),
+        ("pytorch", None, "; torch.profiler does that with `record_shapes=True`"),
+        ("mindspore", None, ""),
+    ],
+)
+def test_launches_without_arguments_are_explained(format, options, why):
+    builder = Builder(format=format)
+    builder.info = {"options": options}
+    builder.launch("matmul", 0, 1)
+    assert (
+        f"No arguments were recorded for 1 launch{why}."
+        in summarize(built(builder)).notes
+    )

@@ -1,11 +1,13 @@
 import csv
 import io
 import json
+import threading
 
 import numpy as np
 import pytest
 
-from tracebind import Kernel, Profiler, RecordEvent, TracerEventType
+from tracebind import Kernel, Profiler, RecordEvent, TracerEventType, analysis
+from tracebind.cli import _output
 from tracebind.cli.main import main
 
 NAMES = [
@@ -61,7 +63,21 @@ def strict(text):
 def test_calls_prints_each_launch_whole(run, trace):
     lines = [strict(line) for line in run("calls", trace).splitlines()]
     assert list(lines[0]) == (
-        ["api", "event", "rank", "pid", "tid", "step", "start_ns", "end_ns", "status", "depth", "args", "kwargs", "result"]
+        [
+            "api",
+            "event",
+            "rank",
+            "pid",
+            "tid",
+            "step",
+            "start_ns",
+            "end_ns",
+            "status",
+            "depth",
+            "args",
+            "kwargs",
+            "result",
+        ]
     )
     first, *_, summed, raised = lines
     assert (first["api"], first["event"]) == (
@@ -161,10 +177,113 @@ def test_bad_input_is_one_message(run, trace, arguments, message):
     assert message in run(arguments[0], trace, *arguments[1:], code=2)
 
 
-def test_losses_go_to_standard_error_and_leave_json_clean(cli, tmp_path):
-    with Profiler(tmp_path / "out", timeline_limit=1) as profiler:
+def test_a_query_reaches_no_file_and_its_errors_stay_text(run, trace, tmp_path):
+    (tmp_path / "in.csv").write_text("a\n1\n")
+    for query in (
+        f"from read_csv('{tmp_path / 'in.csv'}')",
+        f"copy spans to '{tmp_path / 'out.csv'}'",
+        f"attach '{tmp_path / 'out.db'}'",
+    ):
+        assert "cannot use files" in run("sql", trace, query, code=2)
+    assert "locked" in run("sql", trace, "set enable_external_access = true", code=2)
+    assert [file.name for file in tmp_path.iterdir()] == ["in.csv"]
+    message = run(
+        "sql", trace, "select name::int from spans where name like '%red]'", code=2
+    )
+    assert "\\x1b[2J" in message and "\x1b" not in message
+
+
+def test_sql_in_a_name_is_only_a_name(run, tmp_path):
+    name = "x'); drop view launches; --"
+    with Profiler(tmp_path), RecordEvent(name, TracerEventType.Forward):
+        divide(1, 2)
+    assert strict(run("sql", tmp_path, "select module from launches", "--json")) == [
+        {"module": name}
+    ]
+    assert len(run("calls", tmp_path, "--module", name).splitlines()) == 1
+
+
+def test_sql_gives_numbers_as_numbers_and_plans_as_lines(run, trace):
+    query = "select [1.5] a, 2::hugeint << 70 b, sum(depth) c from launches"
+    assert strict(run("sql", trace, query, "--json")) == [
+        {"a": [1.5], "b": 2**71, "c": 0}
+    ]
+    assert len(run("sql", trace, "explain from launches").splitlines()) > 5
+
+
+@pytest.mark.parametrize("width", [80, 120])
+@pytest.mark.parametrize("by", ["api", "config", "step", "module,api"])
+def test_a_summary_fits_the_terminal(run, samples, monkeypatch, width, by):
+    monkeypatch.setattr(_output, "_room", lambda: width)
+    text = run("summary", samples / "kineto_gpu" / "amd_trace", "--by", by)
+    assert max(map(len, text.splitlines())) <= width
+    assert "device" in text.splitlines()[0]
+
+
+def test_a_narrow_terminal_gives_up_figures_before_shapes(run, trace, monkeypatch):
+    monkeypatch.setattr(_output, "_room", lambda: 80)
+    text = run("summary", trace, "--by", "config", "--sort", "p50")
+    assert "float32[2,3], 2.0, inf" in text
+    assert "p50" in text.splitlines()[0] and "No room for p99" in text
+
+
+@pytest.fixture(scope="module")
+def lossy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lossy")
+    with Profiler(folder, timeline_limit=1) as profiler:
         for _ in range(40_000):
-            divide(1, 2)
-    done = cli("summary", "out", "--json")
-    assert strict(done.stdout)["lost"] == profiler.lost > 0
-    assert f"lost {profiler.lost:,} records" in done.stderr
+            total(())
+    assert profiler.lost
+    return folder, profiler.lost
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("summary {}", "calls {}", "sql {}", "memory {}", "streams {}", "ranks {}"),
+        *("doctor {}", "configs {}", "diff {} {}", "replay {} -o test_it.py"),
+        *("export {} -o out.json", "report {} -o out.html"),
+    ],
+)
+def test_every_command_shows_how_much_was_lost(
+    lossy, command, capsys, monkeypatch, tmp_path
+):
+    folder, lost = lossy
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main([word.format(folder) for word in command.split()])
+    assert f"lost {lost:,} records" in "".join(capsys.readouterr())
+
+
+def test_losses_go_to_standard_error_and_leave_json_clean(cli, lossy):
+    folder, lost = lossy
+    done = cli("summary", folder, "--json")
+    assert strict(done.stdout)["lost"] == lost
+    assert f"lost {lost:,} records" in done.stderr
+
+
+@pytest.mark.parametrize("form", [[], ["--csv"]])
+def test_letters_that_the_output_cannot_hold_are_escaped(run, trace, monkeypatch, form):
+    output = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", output)
+    run("sql", trace, "select 'café' as name", *form)
+    assert b"caf\\xe9" in output.buffer.getvalue()
+
+
+@pytest.mark.parametrize(("on_terminal", "seconds"), [(False, 0.1), (True, 60)])
+def test_slow_reading_shows_a_bar_on_a_terminal(
+    trace, monkeypatch, capsys, on_terminal, seconds
+):
+    started = threading.Event()
+
+    def start_bar(stack, label, total):
+        started.set()
+        return lambda done: None
+
+    opened = analysis.load(trace)
+    monkeypatch.setattr(_output, "_PATIENCE_S", 0.01)
+    monkeypatch.setattr(_output, "_start_bar", start_bar)
+    monkeypatch.setattr(analysis, "load", lambda *_: (started.wait(seconds), opened)[1])
+    monkeypatch.setattr("sys.stderr.isatty", lambda: on_terminal)
+    assert _output.open_trace(trace) is opened
+    assert started.is_set() == on_terminal

@@ -64,9 +64,8 @@ def _split(
         covered = _before(union, ends) - _before(union, starts)
         columns[name], so_far = covered - so_far, covered
     busy = first <= last
-    first, last = np.where(busy, first, starts), np.where(
-        busy, np.minimum(last, ends), ends
-    )
+    first = np.where(busy, first, starts)
+    last = np.where(busy, np.minimum(last, ends), ends)
     in_phases = _before(union, last) - _before(union, first)
     columns["other_ns"] = last - first - in_phases
     columns["gap_ns"] = ends - starts - so_far - columns["other_ns"]
@@ -96,14 +95,10 @@ def _calls(
     for index, event in enumerate(_EVENTS.values()):
         phase_of[events.where(event.__eq__)] = index + 1
     for kind in (CallType.Launch, CallType.Span):
-        for thread in timeline.holding(kind):
-            if thread.pid == pid:
-                for frame in timeline.frames(
-                    thread, kind, ["label", "start", "duration"]
-                ):
-                    yield frame["start"], _ends(frame, last_ns), phase_of.take(
-                        frame["label"]
-                    )
+        for thread in (t for t in timeline.holding(kind) if t.pid == pid):
+            for frame in timeline.frames(thread, kind, ["label", "start", "duration"]):
+                phases = phase_of.take(frame["label"])
+                yield frame["start"], _ends(frame, last_ns), phases
 
 
 def _ends(frame: Frame, last_ns: int) -> Array:

@@ -149,11 +149,9 @@ class _Tally:
         columns = [figures[name][shown].tolist() for name in names]
         for group, *values in zip(shown, *columns, strict=True):
             *times, device = (None if value < 0 else value for value in values)
-            share = 100 * (times[2] or 0) / all_self
-            row = self.groups.describe(group) | dict(
-                zip(FIGURES, [*times, share], strict=True)
-            )
-            summary.rows.append(row | {"device_ns": device})
+            times.append(100 * (times[2] or 0) / all_self)
+            row = dict(zip(FIGURES, times, strict=True), device_ns=device)
+            summary.rows.append(self.groups.describe(group) | row)
 
     def _device_totals(self, count: int) -> Array:
         totals, measured = np.zeros(count, np.int64), np.zeros(count, bool)
@@ -179,6 +177,19 @@ def _add_device_time(summary: Summary, parts: Sequence[PartTables]) -> None:
     summary.notes.append(f"{note}. Other times are the host's.")
 
 
+def _why_bare(trace: Trace) -> str:
+    """Why launches have no arguments, where that is known."""
+    given = [info.get("options") for info in trace.info.values()]
+    options = [found for found in given if isinstance(found, dict)]
+    if any(found.get("record_args") is False for found in options):
+        return "; `record_args` was off"
+    if trace.format == "paddle" or any(o.get("capture") == "paddle" for o in options):
+        return "; Paddle's profiler gives none for its launches"
+    if trace.format == "pytorch" and not trace.count("configs"):
+        return "; torch.profiler does that with `record_shapes=True`"
+    return ""
+
+
 def _add_notes(summary: Summary, tally: _Tally, trace: Trace) -> None:
     noun = "span" if tally.kind == CallType.Span else "launch"
     deferred = {name for name, api in trace.apis.items() if api.get("deferred")}
@@ -194,7 +205,9 @@ def _add_notes(summary: Summary, tally: _Tally, trace: Trace) -> None:
         summary.notes.append(f"Still in flight, so counted but not timed: {calls}.")
     if tally.without_arguments:
         calls = counted(tally.without_arguments, noun)
-        summary.notes.append(f"No arguments were recorded for {calls}.")
+        summary.notes.append(
+            f"No arguments were recorded for {calls}{_why_bare(trace)}."
+        )
     if "source" in summary.keys and not any(row["source"] for row in summary.rows):
         summary.notes.append(
             "No source lines were recorded; `with_stack=True` does that."

@@ -261,14 +261,8 @@ def _merged_runs(blocks: Iterable[Array]) -> dict[int, tuple[int, _Moment, _Mome
     """For each step: its launches, and the time and label of the first and the last."""
     steps: dict[int, tuple[int, _Moment, _Moment]] = {}
     for block in blocks:
-        for (
-            step,
-            launches,
-            first_label,
-            first_ns,
-            last_label,
-            last_ns,
-        ) in block.tolist():
+        for run in block.tolist():
+            step, launches, first_label, first_ns, last_label, last_ns = run
             count, first, last = steps.setdefault(step, (0, None, None))
             if launches:
                 begins, ends = (first_ns, first_label), (last_ns, last_label)

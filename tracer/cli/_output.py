@@ -8,14 +8,17 @@ import math
 import re
 import shutil
 import sys
+import textwrap
+import threading
 import time
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from . import _layout
 
 if TYPE_CHECKING:
     from ..analysis import Trace
@@ -34,7 +37,6 @@ Row = Mapping[str, Any]
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NARROWEST_TEXT = 24
 _PATIENCE_S = 0.5
 
 
@@ -42,7 +44,15 @@ def open_trace(path: Path, rank: int | None = None) -> Trace:
     """Load a trace, and show its warnings."""
     from ..analysis import load
 
-    trace = load(path, rank)
+    with progress("Reading", None) as advance:
+        # Readers report no progress, so it is a timer that brings the bar up.
+        timer = threading.Timer(_PATIENCE_S, advance, [0])
+        timer.start()
+        try:
+            trace = load(path, rank)
+        finally:
+            timer.cancel()
+            timer.join()
     for text in trace.warnings:
         warn(text)
     return trace
@@ -56,14 +66,23 @@ def refuse_both(as_json: bool, as_csv: bool) -> None:
 
 def printable(text: str) -> str:
     """Text on one line, with nothing in it that a terminal would act on."""
-    shown = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _encodable(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text))
+
+
+def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str = "") -> None:
     """Print a line of a result."""
     print(printable(text))
+
+
+def explain(text: str) -> None:
+    """Print a sentence, folded between its words on a terminal."""
+    shown, room = printable(text), _room()
+    print(textwrap.fill(shown, room, break_on_hyphens=False) if room else shown)
 
 
 def warn(text: str) -> None:
@@ -101,7 +120,7 @@ def _csv_cell(value: object) -> object:
     text = _UNPRINTABLE.sub(
         lambda match: match[0] if match[0] in "\t\n" else ascii(match[0])[1:-1], value
     )
-    return f"'{text}" if _FORMULA.match(value) else text
+    return _encodable(f"'{text}" if _FORMULA.match(value) else text)
 
 
 def print_table(
@@ -110,10 +129,11 @@ def print_table(
     title: str | None = None,
     *,
     units: bool = True,
+    spare: Sequence[str] = (),
 ) -> None:
     """Print rows in columns. With `units`, a key's ending says how to show its numbers.
 
-    Long text is shortened to fit a terminal, and left whole anywhere else.
+    On a terminal long text is folded, after `spare` columns, in order, have made room.
     """
     if title:
         say(title)
@@ -122,17 +142,26 @@ def print_table(
         return
     if not isinstance(columns, Mapping):
         columns = {key: _heading(key) if units else key for key in keys}
-    cells = [[printable(columns[key]) for key in keys]]
-    cells += [
-        [_cell(key if units else "", row.get(key)) for key in keys] for row in rows
-    ]
-    numeric = [any(_is_number(row.get(key)) for row in rows) for key in keys]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    if sys.stdout.isatty():
-        _fit(widths, shutil.get_terminal_size().columns)
-    cells.insert(1, ["-" * width for width in widths])
-    for line in cells:
-        print("  ".join(map(_padded, line, widths, numeric)).rstrip())
+    laid = {key: _column(key, columns[key], rows, units) for key in keys}
+    room, left_out = _room(), []
+    for key in spare:
+        if room and key in laid and _layout.is_cramped([*laid.values()], room):
+            left_out.append(laid.pop(key).cells[0])
+    for line in _layout.lines([*laid.values()], room):
+        print(line)
+    if left_out:
+        explain(f"No room for {', '.join(left_out)}; --csv and --json have them.")
+
+
+def _room() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def _column(key: str, heading: str, rows: Sequence[Row], units: bool) -> _layout.Column:
+    values = [row.get(key) for row in rows]
+    cells = [_cell(key if units else "", value) for value in values]
+    numeric = key.endswith("_ns") or any(map(_is_number, values))
+    return _layout.Column([printable(heading), *cells], numeric)
 
 
 def _heading(key: str) -> str:
@@ -162,30 +191,6 @@ def _cell(key: str, value: Any) -> str:
     return f"{value:,}" if key in ("calls", "launches", "count") else str(value)
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
-
-
-def _fit(widths: list[int], room: int) -> None:
-    excess = sum(widths) + 2 * (len(widths) - 1) - room
-    while excess > 0 and max(widths) > _NARROWEST_TEXT:
-        widths[widths.index(max(widths))] -= 1
-        excess -= 1
-
-
-def _padded(text: str, width: int, to_the_right: bool) -> str:
-    if _width(text) > width:
-        text = text[: width - 3]
-        while _width(text) > width - 3:
-            text = text[:-1]
-        text += "..."
-    padding = " " * (width - _width(text))
-    return padding + text if to_the_right else text + padding
-
-
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Gives `advance(count)`. A bar shows on a terminal once the work proves long."""
@@ -196,7 +201,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     def advance(count: int = 1) -> None:
         nonlocal done, show
         done += count
-        if show is None and time.monotonic() > due:
+        if show is None and time.monotonic() >= due:
             show = _start_bar(stack, label, total)
         if show is not None:
             show(done)

@@ -36,18 +36,21 @@ def command(
     opened = open_trace(trace)
     if query is None:
         names = ["table", "rows", "columns"]
+        rows: list[tuple[Any, ...]]
         rows = [(n, opened.count(n), " ".join(s.names)) for n, s in SCHEMAS.items()]
     else:
         table = opened.sql(query)
         names = _distinct(table.column_names)
-        rows = list(
-            zip(*(map(_plain, c.to_pylist()) for c in table.columns), strict=True)
-        )
+        columns = [map(_plain, column.to_pylist()) for column in table.columns]
+        rows = list(zip(*columns, strict=True))
     named = [dict(zip(names, row, strict=True)) for row in rows]
     if as_json:
         print_json(named)
     elif as_csv:
         print_csv(named, names)
+    elif names == ["explain_key", "explain_value"]:
+        for line in "\n".join(plan for _, plan in rows).splitlines():
+            say(line)
     elif names:
         print_table(named, names, units=False)
     else:
@@ -65,4 +68,10 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _plain(value: Any) -> Any:
-    return float(value) if isinstance(value, Decimal) else value
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else float(value)
+    return value

@@ -11,6 +11,7 @@ from ._output import (
     CsvOption,
     JsonOption,
     TraceArgument,
+    explain,
     print_csv,
     print_json,
     print_table,
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from ..analysis.summary import Summary
 
 _TABLE_ROWS = 40
+# What a narrow terminal does without, in order.
+_SPARE = ("p50_ns", "p99_ns", "total_ns", "mean_ns", "launches")
 _STEP_SORTS = {
     "name": None,
     "total": "duration_ns",
@@ -79,23 +82,21 @@ def command(
     # A step's phases are of all its calls, so a filter on calls asks for their figures.
     phases = by == "step" and not (api or event or module or outermost)
     order = "self" if phases else sort or "self"
-    with progress(
-        "Summarising", opened.count("spans" if "span" in by else "launches")
-    ) as advance:
+    total = opened.count("spans" if "span" in by else "launches")
+    with progress("Summarising", total) as advance:
         summary = summarize(opened, by, where, order, limit or None, advance)
+    name, columns = "ops", [*summary.keys, *FIGURES]
     if phases:
         name, columns = "steps", _use_steps(summary, opened, where, sort, limit or None)
-    else:
-        name, columns = "spans" if "span" in summary.keys else "ops", [
-            *summary.keys,
-            *FIGURES,
-        ]
+    elif "span" in summary.keys:
+        name = "spans"
     if as_json:
         print_json({name: summary.rows, **_facts(summary, opened)})
     elif as_csv:
         print_csv(summary.rows, None if summary.rows else columns)
     else:
-        _print(summary, opened, columns, "span" if name == "spans" else "launch")
+        _print_rows(summary, columns, sort)
+        _print_notes(summary, opened, "span" if name == "spans" else "launch")
 
 
 def _use_steps(
@@ -139,28 +140,42 @@ def _facts(summary: Summary, trace: Trace) -> dict[str, Any]:
     }
 
 
-def _print(summary: Summary, trace: Trace, columns: list[str], noun: str) -> None:
+def _print_rows(summary: Summary, columns: list[str], sort: str | None) -> None:
+    from ..analysis.steps import PHASES
+    from ..analysis.units import counted
+
+    if not (rows := [_shown(row) for row in summary.rows]):
+        return
+    if summary.device_ns is not None and "span" not in summary.keys:
+        columns = [*columns, "device_ns"]
+    empty = [key for key in PHASES if not any(row.get(key) for row in rows)]
+    spare = [key for key in (*empty, *_SPARE) if key != f"{sort}_ns"]
+    headings = {key: key.removesuffix("_ns").removesuffix("_pct") for key in columns}
+    if "communication_ns" in headings:
+        headings["communication_ns"] = "comm"
+    print_table(rows, headings, spare=spare)
+    if hidden := summary.groups - len(rows):
+        say(f"... and {counted(hidden, 'more row')}; --limit 0 shows all.")
+    say()
+
+
+def _print_notes(summary: Summary, trace: Trace, noun: str) -> None:
     from ..analysis.units import counted, duration
 
-    rows = [_shown(row) for row in summary.rows]
-    if rows:
-        print_table(rows, columns + ["device_ns"] * (summary.device_ns is not None))
-        if hidden := summary.groups - len(rows):
-            say(f"... and {counted(hidden, 'more row')}; --limit 0 shows all.")
-        say()
-    elif not summary.calls and trace.count("spans" if noun == "span" else "launches"):
+    if not summary.calls and trace.count("spans" if noun == "span" else "launches"):
         say(f"No {noun} passes the filters.")
     elif noun == "launch" and not summary.calls and trace.count("spans"):
         say("The trace has spans but no launches; see --by span.")
     whole = noun == "launch" and summary.calls == trace.count("launches")
+    covering = ", covering" if whole else ". All launches cover"
     ranks = f", summed over {len(trace.ranks)} ranks" if len(trace.ranks) > 1 else ""
-    say(
-        f"{counted(summary.calls, noun)}{', covering' if whole else '. All launches cover'} "
+    explain(
+        f"{counted(summary.calls, noun)}{covering} "
         f"{summary.covered_pct:.1f}% of the wall time "
         f"({duration(summary.covered_ns)} of {duration(summary.wall_ns)}{ranks})."
     )
     for note in summary.notes:
-        say(note)
+        explain(note)
 
 
 def _shown(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,92 @@
+"""Lays cells of text out in columns, within a terminal's width."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+_GAP = "  "
+# A figure is worth leaving out to keep text this wide, and text is never below the other.
+_COMFORTABLE, _NARROWEST = 40, 12
+_MOST_LINES = 4
+
+
+class Column(NamedTuple):
+    """`cells` begin with the heading. Numbers stand to the right and are never folded."""
+
+    cells: Sequence[str]
+    numeric: bool
+
+    @property
+    def width(self) -> int:
+        return max(map(_width, self.cells))
+
+
+def is_cramped(columns: Sequence[Column], room: int) -> bool:
+    """Whether text would have to be folded into narrow columns."""
+    return _span([min(column.width, _COMFORTABLE) for column in columns]) > room
+
+
+def lines(columns: Sequence[Column], room: int | None) -> Iterator[str]:
+    """The table. Text is folded to fit the `room`, unless nothing could make it fit."""
+    widths = [column.width for column in columns]
+    if room is not None:
+        widths = _fitted(columns, widths, room)
+    numeric = [column.numeric for column in columns]
+    heading, *rows = zip(*(column.cells for column in columns), strict=True)
+    for row in (heading, ["-" * width for width in widths], *rows):
+        for line in zip_longest(*map(_folded, row, widths), fillvalue=""):
+            yield _GAP.join(map(_padded, line, widths, numeric)).rstrip()
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _fitted(columns: Sequence[Column], widths: list[int], room: int) -> list[int]:
+    for most in range(room, _NARROWEST - 1, -1):
+        fitted = [
+            width if column.numeric else min(width, most)
+            for column, width in zip(columns, widths, strict=True)
+        ]
+        if _span(fitted) <= room:
+            return fitted
+    return [min(width, max(room, _COMFORTABLE)) for width in widths]
+
+
+def _folded(text: str, width: int) -> list[str]:
+    """Later lines are indented, so that they are not taken for rows."""
+    found: list[str] = []
+    while _width(text) > width:
+        if len(found) == _MOST_LINES - 1:
+            return [*found, text[: _fitting(text, width - 3)] + "..."]
+        end = _fitting(text, width)
+        for marks in (" ", ":/._,"):
+            if (at := max(text.rfind(mark, 0, end) for mark in marks)) >= end // 4:
+                end = at + 1
+                break
+        found.append(text[:end])
+        text = " " + text[end:]
+    return [*found, text]
+
+
+def _fitting(text: str, width: int) -> int:
+    """How many of the first letters fit."""
+    end = width
+    while _width(text[:end]) > width:
+        end -= 1
+    return end
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def _padded(text: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - _width(text))
+    return padding + text if to_the_right else text + padding
