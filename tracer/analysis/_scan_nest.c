@@ -72,13 +72,13 @@ static int nest_calls(Nesting *nesting, const tb_call *calls, int64_t count, int
     int64_t *out[FIELDS], row = 0;
     memcpy(out, nesting->out, sizeof out);
     for (int64_t i = 0; i < count; i++) {
-        tb_call call = calls[i];
-        if (!is_sound(&call) || call.type == TB_CALL_TYPE_STEP)
+        const tb_call *call = calls + i;
+        if (!is_sound(call) || call->type == TB_CALL_TYPE_STEP)
             continue;
-        int is_span = call.type == TB_CALL_TYPE_SPAN;
-        int finished = call.status != TB_CALL_STATUS_IN_FLIGHT;
-        int64_t start = call.start_ns, end = finished ? (int64_t)call.end_ns : start + 1;
-        int64_t label = call.config < labels ? call.config : 0;
+        int is_span = call->type == TB_CALL_TYPE_SPAN;
+        int finished = call->status != TB_CALL_STATUS_IN_FLIGHT;
+        int64_t start = call->start_ns, end = finished ? (int64_t)call->end_ns : start + 1;
+        int64_t label = call->config < labels ? call->config : 0;
         Vector *own = nesting->stacks + is_span;
         Open *parent = pop_ended(own, end);
         Open *other = innermost(nesting->stacks + !is_span, start, end);
@@ -93,33 +93,36 @@ static int nest_calls(Nesting *nesting, const tb_call *calls, int64_t count, int
             if (loser && take_off(nesting, loser, start, end) < 0)
                 return -1;
         }
-        Open entry = {first + i, finished ? end : parent ? parent->end : INT64_MAX, start, NONE};
-        if (is_span) {
-            int in_backward = span && span->in_backward, backward = phases[label] == BACKWARD;
-            entry.module = phases[label] == FORWARD || (backward && in_backward) ? label : module;
-            entry.in_backward = backward || in_backward;
-        }
-        if (call.type == wanted) {
+        int64_t own_row = NONE;
+        if (call->type == wanted) {
             int64_t depth = own->count / OPEN_SIZE, duration = finished ? end - start : NONE;
 #define PUT(field, value) if (out[field]) out[field][row] = (value)
             PUT(ID, first + i);
             PUT(LABEL, label);
-            PUT(STEP, call.step == UINT32_MAX ? NONE : (int64_t)call.step);
+            PUT(STEP, call->step == UINT32_MAX ? NONE : (int64_t)call->step);
             PUT(START, start);
             PUT(DURATION, duration);
             PUT(SELF, duration);
-            PUT(STATUS, call.status);
-            PUT(DEPTH, !is_span && call.depth > depth ? call.depth : depth);
+            PUT(STATUS, call->status);
+            PUT(DEPTH, !is_span && call->depth > depth ? call->depth : depth);
             PUT(LAUNCH, launch ? launch->id : NONE);
             PUT(SPAN, span ? span->id : NONE);
             PUT(MODULE, module);
-            PUT(RESULT, call.result);
-            entry.row = row++;
+            PUT(RESULT, call->result);
+            own_row = row++;
         }
+        /* Most calls end before the next begins, so nothing can lie in them. */
+        if (finished && i + 1 < count && (int64_t)calls[i + 1].start_ns > end &&
+            is_sound(calls + i + 1))
+            continue;
+        int in_backward = span && span->in_backward, backward = phases[label] == BACKWARD;
+        int is_module = phases[label] == FORWARD || (backward && in_backward);
+        end = finished ? end : parent ? parent->end : INT64_MAX;
         Open *slot = (Open *)extend(own, OPEN_SIZE);
         if (slot == NULL)
             return -1;
-        *slot = entry;
+        *slot = (Open){first + i, end, start, own_row, is_module ? label : module,
+                       backward || in_backward};
     }
     nesting->rows = row;
     return 0;
