@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import keyword
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..literals import literal
+from ..nodes import is_identifier
 from ..render import render
 from ..scope import Scope
 from .model import Callee, Constant, Default, Group, Instruction, Name, Operand, Port
@@ -48,11 +50,17 @@ def render_programs(plans: Sequence[Plan], scope: Scope) -> str:
     )
 
 
+def _stream_variable(name: str) -> str:
+    if is_identifier(name):
+        return name
+    return "_".join(["stream", *re.findall("[A-Za-z0-9]+", name)])
+
+
 def _spec_names(plan: Plan) -> set[str]:
     instructions = plan.program.instructions
     return {
         *(port.name.text for port in plan.program.inputs),
-        *(instruction.stream for instruction in instructions),
+        *(_stream_variable(instruction.stream) for instruction in instructions),
         *(out.text for instruction in instructions for out in instruction.outs),
     }
 
@@ -96,7 +104,7 @@ class _Speller:
         )
         self._parameters = [self._parameter(port) for port in plan.program.inputs]
         streams = dict.fromkeys(step.stream for step in plan.steps)
-        self._streams = {name: self._claim(name) for name in streams}
+        self._streams = {name: self._claim(_stream_variable(name)) for name in streams}
 
     def function(self) -> _Function:
         program = self._plan.program

@@ -73,12 +73,16 @@ def _instruction(node: Node, faults: Faults) -> Instruction:
 
     call = fields.get("call", node)
     target = call.as_dotted_name(faults) if "call" in fields else None
-    stream = fields["stream"].as_name(faults) if "stream" in fields else None
+    stream = (
+        _label(fields["stream"], "a stream", faults) if "stream" in fields else None
+    )
     args = fields["args"].as_list(faults) if "args" in fields else ()
     pairs = fields["kwargs"].as_pairs(faults) if "kwargs" in fields else ()
     waits = fields.get("events_to_wait")
     events = (
-        (_event(item, faults) for item in waits.as_list(faults, True)) if waits else ()
+        (_label(item, "an event", faults) for item in waits.as_list(faults, True))
+        if waits
+        else ()
     )
     outs = names("out")
     _refuse_repeats("result", outs, faults)
@@ -89,7 +93,7 @@ def _instruction(node: Node, faults: Faults) -> Instruction:
         tuple(
             (key.as_name(faults) or "", _operand(item, faults)) for key, item in pairs
         ),
-        stream or DEFAULT,
+        stream.text if stream else DEFAULT,
         outs,
         isinstance(fields.get("out"), Sequence),
         names("writes"),
@@ -107,7 +111,7 @@ def _forced_record(fields: dict[str, Node], faults: Faults) -> Name | None:
         faults.error(
             force.position, 'a forced record has no name; add "event_to_record: NAME"'
         )
-    event = _event(named, faults) if named else None
+    event = _label(named, "an event", faults) if named else None
     if event is None or len(faults.errors) > before:
         return event
     if event.text == DEFAULT:
@@ -127,10 +131,10 @@ def _forced_record(fields: dict[str, Node], faults: Faults) -> Name | None:
     return event
 
 
-def _event(node: Node, faults: Faults) -> Name | None:
-    text = node.as_text(faults, "the name of an event")
+def _label(node: Node, what: str, faults: Faults) -> Name | None:
+    text = node.as_text(faults, f"the name of {what}")
     if text is not None and not text.strip():
-        faults.error(node.position, "an event has no name; give it one")
+        faults.error(node.position, f"{what} has no name; give it one")
         return None
     return None if text is None else Name(text, node.position)
 

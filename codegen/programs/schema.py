@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 _NAME = {"type": "string"}
+_LABEL = {"type": ["string", "integer"]}
 _NAMES = {"type": ["string", "array"], "items": _NAME}
 _PORTS = {
     "type": ["string", "array", "object"],
@@ -30,12 +31,15 @@ INSTRUCTION = _object(
     call=(_NAME, "A dotted name, or an API of this spec."),
     args=({"type": "array"}, "Variables, numbers, lists, $stream or {value: ...}."),
     kwargs=({"type": "object"}, "Keyword arguments, with values as in args."),
-    stream=(_NAME, "The stream that runs it."),
+    stream=(_LABEL, "The stream that runs it."),
     writes=(_NAMES, "Variables that the call changes in place."),
     view_of=(_NAMES, "Variables whose memory the result shares."),
     force_record_event=({"type": "boolean"}, "Record event_to_record after the call."),
-    event_to_record=(_NAME, "The name of that event."),
-    events_to_wait=(_NAMES, "Named events to wait for before the call."),
+    event_to_record=(_LABEL, "The name of that event."),
+    events_to_wait=(
+        {"type": ["string", "integer", "array"], "items": _LABEL},
+        "Named events to wait for before the call.",
+    ),
 )
 PROGRAM = _object(
     ["name", "instructions"],

@@ -33,6 +33,9 @@ programs:
   - name: Kernel
     instructions:
       - {call: builtins.int, events_to_wait: "a\\"b\\n"}
+      - {out: stream_0, call: builtins.int, stream: 0, force_record_event: true, event_to_record: 1}
+      - {call: builtins.int, args: [stream_0], stream: "cuda:0", events_to_wait: [1]}
+      - {call: builtins.int, args: [stream_0], stream: "cuda\\"\\n0"}
 '''
 
 

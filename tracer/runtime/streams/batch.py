@@ -37,7 +37,8 @@ class MicroBatch:
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds, not {timeout!r}")
         self._backends = {
-            name: backend_for(name, native) for name, native in (streams or {}).items()
+            str(name): backend_for(name, native)
+            for name, native in (streams or {}).items()
         }
         self._workers: dict[str, Worker] = {}
         self._named = NamedEvents(Outcome(timeout))
