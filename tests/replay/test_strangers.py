@@ -2,12 +2,14 @@
 
 import ast
 import builtins
+import json
 import random
 from dataclasses import replace
 
 import numpy
 import pytest
 
+import tracebind
 from tracebind.codegen.build import shipped_specs
 from tracebind.configs.parser import Call
 from tracebind.configs.text import format_call, quote
@@ -149,13 +151,65 @@ def test_text_stays_text_in_every_position(command, tmp_path):
         calls.append(Call(Config("numpy.abs", (len(calls),)), raised=text))
     source = tmp_path / f'"""\n{MARK}()\n'
     source.write_text("\n".join(map(format_call, calls)), "utf-8")
-    printed = command("replay", source, "-o", "t.py")
-    assert f"{len(calls)} tests" in printed.out
+    assert f"{len(calls)} tests" in assert_stays_text(command, source)
+
+
+def assert_stays_text(command, source, *options):
+    printed = command("replay", source, "-o", "t.py", *options)
     assert all(line.isprintable() for line in printed.err.split("\n"))
-    tree = ast.parse((tmp_path / "t.py").read_text("utf-8"))
+    with open("t.py", "rb") as file:
+        tree = ast.parse(file.read())
     code = [node for node in ast.walk(tree) if not isinstance(node, ast.Constant)]
     names = [value for node in code for _, value in ast.iter_fields(node)]
     assert not [name for name in names if isinstance(name, str) and MARK in name]
+    return printed.out
+
+
+@pytest.mark.parametrize("options", [(), ("--benchmark", "--against", "numpy")])
+def test_text_in_our_own_trace_stays_text(command, options):
+    def fail(*args, **kwargs):
+        raise type(args[0].replace("\0", "").replace("\ud800", ""), (Exception,), {})
+
+    with tracebind.Profiler("trace"):
+        for text in HOSTILE[1:]:
+            tracebind.Kernel(f"numpy.abs.{text}".replace("\ud800", ""), function=id)(1)
+            forged = tracebind.Kernel("numpy.abs", function=fail)
+            with pytest.raises(Exception):  # noqa: B017
+                forged(text, {text: text}, **{text: numpy.ones(1)})
+    printed = assert_stays_text(command, "trace", *options)
+    assert "8 tests, 0 skipped; 8 refused" in printed
+
+
+def test_text_in_a_pytorch_trace_stays_text(command, tmp_path):
+    def op(name, kind="float", number="1"):
+        inputs = {
+            "Input type": ["float", kind, "Scalar"],
+            "Input Dims": [[len(events) + 1], [1], []],
+            "Concrete Inputs": ["", "", number],
+        }
+        where = {"ph": "X", "cat": "cpu_op", "pid": 1, "tid": 1, "dur": 1}
+        return where | {"name": name, "ts": 10 * len(events), "args": inputs}
+
+    events = []
+    for text in HOSTILE:
+        for facts in ([f"aten::add{text}"], [f"{text}::add"], ["aten::add", text]):
+            events.append(op(*facts))
+        events.append(op("aten::add", f"c10::{text}"))
+        events.append(op("aten::add", number=text))
+    (tmp_path / "t.json").write_text(json.dumps({"traceEvents": events}))
+    assert "27 tests" in assert_stays_text(command, "t.json")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "numpy.stack(list[" + 'Tensor([2],"int8"),' * 5000 + "], )",
+        f"numpy.abs(1) -> {[1] * 50_000}",
+    ],
+    ids=["arguments", "result"],
+)
+def test_a_huge_config_is_a_skip(replay, line):
+    assert "more than 100,000 characters" in replay([line]).err
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def _bare(text: str) -> str:
 def _brief_tensor(tensor: Tensor) -> str:
     sizes = ",".join("?" if size is None else str(size) for size in tensor.shape)
     text = f"{_bare(tensor.dtype)}[{sizes}]{_brief_strides(tensor)}"
-    if tensor.device != "cpu":
+    if tensor.device not in ("cpu", "unknown"):
         text += f"@{_bare(tensor.device)}"
     if tensor.requires_grad:
         text += "+grad"

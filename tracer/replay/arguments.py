@@ -13,7 +13,7 @@ from . import names
 from .catalog import Known
 from .errors import Skip
 from .options import Options
-from .ranges import between
+from .ranges import Ranges
 
 BUILDERS = {"numpy": "numpy_array", "torch": "torch_tensor", "paddle": "paddle_tensor"}
 
@@ -28,7 +28,7 @@ class Speller:
 
     def __init__(self, known: Known, config: Config, options: Options) -> None:
         self._known = known
-        self._arguments = known.by_name(config)
+        self._ranges = Ranges(known, config)
         self._options = options
         self._seed = options.seed
         self._parameter = ""
@@ -116,7 +116,7 @@ class Speller:
         if tensor.saved is not None:
             return {"saved": Path(tensor.saved).name}
         self._seed += 1
-        bounds = between(self._known, self._arguments, self._parameter, index, tensor)
+        bounds = self._ranges.between(self._parameter, index, tensor)
         if bounds is None or tensor.dtype == "bool":
             return {"seed": self._seed}
         return {"seed": self._seed, "between": bounds}

@@ -14,7 +14,7 @@ from ..codegen.literals import literal
 from ..configs.constructors import library_of
 from ..configs.distinct import arguments_of, map_config, tensors_in
 from ..configs.parser import Call
-from ..configs.text import brief
+from ..configs.text import brief, format_call
 from ..configs.values import Config, Tensor
 from . import invocation, outcomes, overloads, saved
 from .arguments import Speller
@@ -26,6 +26,8 @@ from .names import LIBRARIES
 from .options import Options
 
 _MAX_TESTS = 20_000
+# black needs seconds for a test of this many characters.
+_MAX_LINE = 100_000
 _MAX_DOC = 76
 _UNKNOWN_DEVICE = "unknown"
 _UNDEFINED = re.compile(r"empty|^resize")
@@ -149,6 +151,8 @@ class _Planner:
         return Case(f"test_{stem}_{self._numbers[stem]}", doc.rstrip(": "), call.calls)
 
     def _case(self, known: Known, call: Call) -> Case:
+        if len(format_call(call)) > _MAX_LINE:
+            raise Skip(f"the config takes more than {_MAX_LINE:,} characters to write")
         files: set[Path] = set()
         config = map_config(call.config, lambda t: self._located(t, known, files))
         call = call._replace(config=config)

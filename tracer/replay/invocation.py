@@ -16,7 +16,6 @@ from .catalog import Known
 from .errors import Skip
 from .names import LIBRARIES
 
-_MAX_SOURCE = 100_000
 _is_name = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
 # What the emitted module and its tests define, which no input or import may hide.
 _DEFINED = {
@@ -76,6 +75,4 @@ def arguments(
             parts.append(f"{name}={source}")
         else:
             parts.append(f"**{{{literal(name)}: {source}}}")
-    if sum(map(len, parts)) + sum(len(source) for _, source in inputs) > _MAX_SOURCE:
-        raise Skip(f"the arguments take more than {_MAX_SOURCE:,} characters to write")
     return tuple(inputs), ", ".join(parts)

@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Mapping
 
-from ..configs.distinct import tensors_in
-from ..configs.values import Scalar, Tensor, Value
+from ..configs.distinct import arguments_of, tensors_in
+from ..configs.values import Config, Scalar, Tensor, Value
 from .catalog import Known
 from .names import integer_limits
 
@@ -27,39 +27,35 @@ _POSITIVE_PARAMETERS = re.compile(r"var(iance)?$|_sqs?$|rstd|total_weight|moment
 Bounds = tuple[float, float]
 
 
-def between(
-    known: Known,
-    arguments: Mapping[str, Value],
-    parameter: str,
-    index: int,
-    tensor: Tensor,
-) -> Bounds | None:
-    """The half-open range for `tensor`, item `index` of a parameter; None for any."""
-    declared = _declared(known, arguments, parameter, index)
-    limits = integer_limits(tensor.dtype)
-    if limits is None:
-        positive = _WANTS_FRACTIONS.search(known.operation)
-        if declared is None and (positive or _POSITIVE_PARAMETERS.search(parameter)):
-            return 0.05, 0.95
-        return declared
-    if tensor.value_range is not None:
-        low, high = tensor.value_range[0], tensor.value_range[1] + 1
-    else:
-        low, high = declared or _guessed(known, arguments, parameter)
-    low = min(max(low, limits[0]), limits[1] - 1)
-    return low, min(max(high, low + 1), limits[1])
+class Ranges:
+    """The ranges of one call's tensors."""
 
+    def __init__(self, known: Known, config: Config) -> None:
+        self._known = known
+        self._arguments = known.by_name(config)
+        sizes = (size for t in tensors_in(arguments_of(config)) for size in t.shape)
+        # A count or an axis below every size is the likeliest to be valid.
+        self._small = min([10, *(size for size in sizes if size and size > 1)])
 
-def _guessed(
-    known: Known, arguments: Mapping[str, Value], parameter: str
-) -> tuple[int, int]:
-    # Zero is a valid index into anything, but no divisor.
-    if _INDEXING.search(f"{known.operation} {parameter}"):
-        return 0, 1
-    tensors = tensors_in(list(arguments.values()))
-    return 1, min(
-        [10, *(size for t in tensors for size in t.shape if size and size > 1)]
-    )
+    def between(self, parameter: str, index: int, tensor: Tensor) -> Bounds | None:
+        """The half-open range for item `index` of a parameter; None for any."""
+        operation = self._known.operation
+        declared = _declared(self._known, self._arguments, parameter, index)
+        limits = integer_limits(tensor.dtype)
+        if limits is None:
+            positive = _WANTS_FRACTIONS.search(operation)
+            if positive or _POSITIVE_PARAMETERS.search(parameter):
+                return declared or (0.05, 0.95)
+            return declared
+        if tensor.value_range is not None:
+            low, high = tensor.value_range[0], tensor.value_range[1] + 1
+        elif _INDEXING.search(f"{operation} {parameter}"):
+            # Zero is a valid index into anything, but no divisor.
+            low, high = declared or (0, 1)
+        else:
+            low, high = declared or (1, self._small)
+        low = min(max(low, limits[0]), limits[1] - 1)
+        return low, min(max(high, low + 1), limits[1])
 
 
 def _declared(
