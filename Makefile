@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet $(PIP_ARGS)
 JOBS ?= 2
 PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadfile
 SOURCE := specs codegen templates generated tracer
@@ -36,8 +36,8 @@ lint: install $(VENV)/.test $(VENV)/.frameworks
 	$(BIN)/mypy -p tracebind
 
 format: $(VENV)/.generate $(VENV)/.test
-	$(BIN)/ruff check --quiet --fix --exclude generated .
-	$(BIN)/black --quiet --extend-exclude generated .
+	$(BIN)/ruff check --quiet --fix .
+	$(BIN)/black --quiet .
 
 bench: install $(VENV)/.frameworks $(VENV)/.hta
 	$(BIN)/python -m benchmarks $(ARGS)

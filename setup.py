@@ -1,6 +1,7 @@
 """Maps the top-level folders into the package `tracebind`, and builds the C modules."""
 
 from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, find_namespace_packages, setup
 
@@ -19,7 +20,11 @@ def packages() -> list[str]:
     return found
 
 
-def c_module(name: str, stem: str) -> Extension:
+def c_module(stub: Path) -> Extension:
+    """A stub stands beside the C files that begin with its name, or their folder."""
+    name = ".".join(["tracebind", *stub.with_suffix("").parts[1:]])
+    folder = stub.with_name(stub.stem.lstrip("_"))
+    stem = f"{folder}/*" if folder.is_dir() else f"{stub.with_suffix('')}*"
     return Extension(
         name,
         sorted(glob(f"{stem}.c")),
@@ -34,8 +39,5 @@ setup(
     package_dir=FOLDERS,
     packages=packages(),
     package_data={"": [f"*.{suffix}" for suffix in DATA]},
-    ext_modules=[
-        c_module("tracebind.runtime._core", "tracer/runtime/core/*"),
-        c_module("tracebind.analysis._scan", "tracer/analysis/_scan*"),
-    ],
+    ext_modules=[c_module(stub) for stub in sorted(Path("tracer").rglob("_*.pyi"))],
 )

@@ -85,6 +85,8 @@ def test_the_oldest_numpy(root, fresh, tmp_path):
     example = root / "examples/transformer.py"
     _run(fresh, example, "out", "--steps", "1", "--memory", cwd=tmp_path)
     command = fresh.with_name("tracebind")
+    refused = _run(command, "summary", "out", cwd=tmp_path, code=2).stderr
+    _run(fresh, "-m", "pip", "install", re.search('pip install "(.*)"', refused)[1])
     assert (
         "float32[4,64,"
         in _run(command, "summary", "out", "--by", "config", cwd=tmp_path).stdout

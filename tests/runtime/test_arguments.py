@@ -9,6 +9,7 @@ import math
 import random
 import struct
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -291,8 +292,13 @@ def test_other_array_types_go_by_shape_and_dtype(read_back):
     class Foreign:
         shape, dtype, strides = (2, 3), np.dtype("f4"), (4, 8)
 
-    (seen,) = read_back(Foreign())
+    fields = {"shape": (5,), "dtype": "int8"}
+    seen, own, neither = read_back(
+        Foreign(), SimpleNamespace(**fields), SimpleNamespace()
+    )
     assert (seen.shape, seen.dtype, seen.strides) == ((2, 3), "float32", (1, 2))
+    assert (own.shape, own.dtype) == ((5,), "int8")
+    assert neither == Opaque("types.SimpleNamespace")
 
 
 def test_a_registered_tensor_type(read_back, capsys):

@@ -94,6 +94,11 @@ def _run(name: str, arguments: list[str]) -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else "tracebind: "
         _fail(f"{where}{error.strerror or error}")
+    except ImportError as error:
+        # PyArrow does not declare this, so pip cannot have avoided it.
+        if "pyarrow requires NumPy" not in str(error):
+            raise
+        _fail(f'tracebind: {error}; upgrade NumPy, or pip install "pyarrow<26"')
     except ValueError as error:
         # Each layer has its own error for bad input, since none may import another's.
         if not type(error).__module__.startswith("tracebind."):

@@ -66,8 +66,10 @@ def classify(cls: type) -> Rule:
         return Rule(Reading.BUILTIN)
     if _library_name(cls) == "ctypes" and _has(cls, "value"):
         return Rule(Reading.DESCRIBED, _c_scalar)
-    if _has(cls, "__dict__") or (_has(cls, "shape") and _has(cls, "dtype")):
+    if _has(cls, "dtype") and (_has(cls, "shape") or _has(cls, "__dict__")):
         return Rule(Reading.DESCRIBED, _array_like)
+    if _has(cls, "__dict__"):
+        return Rule(Reading.IF_DTYPE, _array_like)
     return Rule(Reading.OPAQUE)
 
 

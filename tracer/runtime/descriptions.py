@@ -21,6 +21,8 @@ class Reading(IntEnum):
     NUMPY_SCALAR = 5
     TORCH = 6
     PADDLE = 7
+    # Described if the object's own dict has a `dtype`, and otherwise opaque.
+    IF_DTYPE = 8
 
 
 class Rule(NamedTuple):

@@ -231,6 +231,24 @@ static bool put_description(Buffer *b, PyObject *describe, PyObject *value, bool
     return size;
 }
 
+static void encode_described(Buffer *b, PyObject *value, const TypeRule *rule) {
+    if (!put_description(b, rule->describe, value, false) && b->state == BUFFER_OK)
+        encode_type_name(b, Py_TYPE(value));
+}
+
+/* Few objects with a `__dict__` are arrays, and the rest need no Python code. */
+static void encode_plain_object(Buffer *b, PyObject *value, const TypeRule *rule) {
+    static PyObject *key;
+    if (!key && !(key = PyUnicode_InternFromString("dtype"))) return give_up(b);
+    PyObject *name = Py_NewRef(rule->name), *fields = PyObject_GenericGetDict(value, NULL);
+    int has_dtype = fields ? PyDict_Contains(fields, key) : -1;
+    if (has_dtype < 0 && !absorb_error(false)) b->state = BUFFER_INTERRUPTED;
+    else if (has_dtype > 0) encode_described(b, value, rule);
+    else put_string(b, 'o', name);
+    Py_XDECREF(fields);
+    Py_DECREF(name);
+}
+
 static void encode_by_rule(Buffer *b, PyObject *value, const Nest *nest) {
     TypeRule rule;
     if (UNLIKELY(!rule_of_type(Py_TYPE(value), &rule))) {
@@ -239,15 +257,16 @@ static void encode_by_rule(Buffer *b, PyObject *value, const Nest *nest) {
     }
     switch (rule.reading) {
     case READ_BUILTIN: return encode_builtin(b, value, nest);
-    case READ_OPAQUE: return encode_type_name(b, Py_TYPE(value));
+    case READ_OPAQUE:
+        return rule.name ? put_string(b, 'o', rule.name) : encode_type_name(b, Py_TYPE(value));
+    case READ_IF_DTYPE: return encode_plain_object(b, value, &rule);
     case READ_SYMBOLIC: b->state = BUFFER_SYMBOLIC; return;
     default: break;
     }
     if (UNLIKELY(b->annotate) && rule.kind_of != Py_None && rule.reading != READ_NUMPY_SCALAR)
         put_description(b, b->annotate, value, true);
     if (b->state != BUFFER_OK || read_tensor(b, value, &rule) || b->state != BUFFER_OK) return;
-    if (!put_description(b, rule.describe, value, false) && b->state == BUFFER_OK)
-        encode_type_name(b, Py_TYPE(value));
+    encode_described(b, value, &rule);
 }
 
 APART void encode_any(Buffer *b, PyObject *value, const Nest *nest) {

@@ -126,9 +126,10 @@ static PyObject *kernel_repr(Kernel *self) {
 }
 
 static PyObject *kernel_getattr(Kernel *self, PyObject *name) {
-    /* The type's own `__call__` is for compilers, and records nothing. */
+    /* The type's own `__call__` is for compilers, and records nothing. Paddle's
+     * compiler passes `self` on only if it finds a real method here. */
     if (PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "__call__"))
-        return PyObject_GetAttrString((PyObject *)self, "_launch");
+        return PyMethod_New(PyDict_GetItemString(KernelType.tp_dict, "_launch"), (PyObject *)self);
     PyObject *found = self->children ? PyDict_GetItemWithError(self->children, name) : NULL;
     if (found || PyErr_Occurred()) return Py_XNewRef(found);
     found = PyObject_GenericGetAttr((PyObject *)self, name);

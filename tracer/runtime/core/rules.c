@@ -36,24 +36,28 @@ static COLD bool learn(PyTypeObject *type, TypeRule *rule) {
     if (!callback && !(callback = PyCFunction_New(&method, NULL))) return absorb_error(true);
 
     PyObject *answer = call_quietly(bridge.classify, (PyObject **)&type, 1), *watch = NULL;
-    TypeRule learnt;
+    TypeRule learnt = {0};
     int reading;
     unsigned long long detail;
     if (answer &&
         PyArg_ParseTuple(answer, "iOOK", &reading, &learnt.describe, &learnt.kind_of, &detail) &&
-        keep(&learnt.describe) && keep(&learnt.kind_of))
+        keep(&learnt.describe) && keep(&learnt.kind_of) && (learnt.name = type_name(type)))
         watch = PyWeakref_NewRef((PyObject *)type, callback);
     Py_XDECREF(answer);
-    if (!watch) return absorb_error(true);
+    if (!watch) {
+        Py_XDECREF(learnt.name);
+        return absorb_error(true);
+    }
 
     learnt.reading = (Reading)reading;
     learnt.detail = (void *)(uintptr_t)detail;
     *rule = learnt;
     Slot *pair = slot_of(type);
-    PyObject *evicted = pair[1].watch;
+    Slot evicted = pair[1];
     pair[1] = pair[0];
     pair[0] = (Slot){type, watch, learnt};
-    Py_XDECREF(evicted);
+    Py_XDECREF(evicted.watch);
+    Py_XDECREF(evicted.rule.name);
     return true;
 }
 

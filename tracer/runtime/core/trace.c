@@ -162,11 +162,14 @@ static PyObject *step_has_calls(PyObject *module, PyObject *unused) {
     return PyBool_FromLong(calls_begun != calls_before_step);
 }
 
-static PyObject *append(PyObject *module, PyObject *args) {
-    int type;
-    const char *head, *tail;
+static PyObject *append(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 3) return PyErr_Format(PyExc_TypeError, "append takes a type, a head and a tail");
+    char *head, *tail;
     Py_ssize_t head_size, tail_size;
-    if (!PyArg_ParseTuple(args, "iy#y#", &type, &head, &head_size, &tail, &tail_size)) return NULL;
+    int type = (int)PyLong_AsLong(args[0]);
+    if (PyErr_Occurred() || PyBytes_AsStringAndSize(args[1], &head, &head_size) ||
+        PyBytes_AsStringAndSize(args[2], &tail, &tail_size))
+        return NULL;
     if (trace.open && !(calls_writable() &&
                         storage_append(type, head, (size_t)head_size, tail, (size_t)tail_size)))
         trace_lose(1);
@@ -222,7 +225,7 @@ PyMethodDef trace_methods[] = {
     {"begin_step", begin_step, METH_NOARGS},
     {"end_step", end_step, METH_O},
     {"step_has_calls", step_has_calls, METH_NOARGS},
-    {"append", append, METH_VARARGS},
+    {"append", METHOD(append), METH_FASTCALL},
     {"is_enabled", is_enabled, METH_NOARGS,
      "is_enabled()\n--\n\nWhether launches are being recorded now."},
     {"current_step", current_step, METH_NOARGS},
