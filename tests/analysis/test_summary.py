@@ -168,3 +168,19 @@ def test_launches_without_arguments_are_explained(format, options, why):
         f"No arguments were recorded for 1 launch{why}."
         in summarize(built(builder)).notes
     )
+
+
+@pytest.mark.parametrize(
+    ("timers", "expected"), [(["thread"], None), (["thread", "opencl"], 5)]
+)
+def test_worker_threads_do_not_pass_for_devices(timers, expected):
+    builder = Builder()
+    builder.step(0, 0, 10)
+    handle = builder.launch("f", 0, 1)
+    for timer in timers:
+        builder.add("device_events", launch=handle, start_ns=1, end_ns=6, timer=timer)
+    trace = built(builder)
+    summary = summarize(trace)
+    assert summary.device_ns == summary.rows[0]["device_ns"] == expected
+    assert step_times(trace)[0]["device_ns"] == expected
+    assert trace.table("launches")["device_ns"].to_pylist() == [expected]

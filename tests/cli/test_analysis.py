@@ -116,7 +116,7 @@ def test_summary_json_has_launches_and_not_spans(run, trace):
 
 
 def test_the_table_says_what_it_covers_and_what_it_hides(run, trace):
-    text = run("summary", trace, "--by", "config", "--limit", "1", "--sort", "calls")
+    text = run("summary", trace, "--by", "config", "--top", "1", "--sort", "calls")
     assert "float32[2,3], 2.0, inf" in text
     assert "... and 2 more rows" in text
     assert "9 launches, covering" in text and "of the wall time" in text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,8 @@ _OWN = ("module", "step")
 class Groups:
     """A group is a value for each key."""
 
-    def __init__(self, keys: list[str]) -> None:
-        self._keys = keys
+    def __init__(self, keys: list[str], ignored: Mapping[str, Ignored]) -> None:
+        self._keys, self._ignored = keys, ignored
         self._shared = [key for key in keys if key not in _OWN]
         self.fields = [key for key in keys if key in _OWN]
         self._numbers: dict[tuple[Any, ...], int] = {}
@@ -105,14 +105,7 @@ class Groups:
         config = tables.config(label)
         if config is None:
             return None
-        api = tables.part.apis.get(config.api, {})
-        ignored = None
-        if isinstance(api.get("ignore"), list) and api["ignore"]:
-            params = api.get("params") if isinstance(api.get("params"), list) else None
-            ignored = Ignored.of(
-                list(map(str, api["ignore"])), list(map(str, params or ()))
-            )
-        key = format_config(identity(config, ignored))
+        key = format_config(identity(config, self._ignored.get(config.api)))
         self._examples.setdefault(key, (tables, label))
         return key
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -69,6 +69,13 @@ class Part(ABC):
     def correlations(self) -> Mapping[int, int]:
         """The correlation of each span that is a call into a device's runtime."""
         return {}
+
+
+def merged_apis(
+    records: Iterable[tuple[str, Mapping[str, Any]]],
+) -> dict[str, Mapping[str, Any]]:
+    """One record for each target. Of its wrappers, one that names what it writes wins."""
+    return dict(sorted(records, key=lambda pair: bool(pair[1].get("writes"))))
 
 
 class Source(NamedTuple):

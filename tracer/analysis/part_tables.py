@@ -88,8 +88,15 @@ class PartTables:
         return np.where(ids[at] == launch_ids, times[at], -1)
 
     @cached_property
-    def _device_times(self) -> tuple[Array, Array]:
+    def device_work(self) -> pa.Table:
+        """The device events, less those of worker threads, whose time is the host's."""
         events = self.table("device_events")
+        on_host = [timer == "thread" for timer in events["timer"].to_pylist()]
+        return events.filter(np.logical_not(on_host)) if any(on_host) else events
+
+    @cached_property
+    def _device_times(self) -> tuple[Array, Array]:
+        events = self.device_work
         ids, groups = np.unique(filled(events["launch_id"]), return_inverse=True)
         times = np.zeros(len(ids) + 1, np.int64)
         np.add.at(times, groups, filled(events["duration_ns"], 0))
@@ -213,7 +220,7 @@ class PartTables:
             case "result_id":
                 ids = frame["result"]
                 return self._ids(ids, (ids > 0) & (ids <= self.part.results))
-            case "device_ns" if len(self.table("device_events")):
+            case "device_ns" if len(self.device_work):
                 return known(self.device_times(frame["id"]))
             case "correlation" if correlations := self.part.correlations():
                 return pa.array(map(correlations.get, frame["id"].tolist()), pa.int64())

@@ -128,7 +128,7 @@ def _before(union: Array, times: Array) -> Array:
 
 def _device_times(tables: PartTables, pid: int) -> dict[int, int]:
     times: dict[int, int] = {}
-    events = tables.table("device_events")
+    events = tables.device_work
     columns = (events[name].to_pylist() for name in ("pid", "step", "duration_ns"))
     for owner, step, time in zip(*columns, strict=True):
         if owner == pid:

@@ -57,7 +57,7 @@ def summarize(
     if sort not in SORTS:
         raise TraceError(f'cannot sort by "{sort}"; choose from {", ".join(SORTS)}')
     summary = Summary(keys)
-    tally = _Tally(keys, where, advance)
+    tally = _Tally(keys, Groups(keys, trace.ignored), where, advance)
     ranks: dict[int, list[PartTables]] = {}
     for tables in trace.parts:
         ranks.setdefault(tables.part.rank, []).append(tables)
@@ -90,10 +90,14 @@ def _keys(by: str) -> list[str]:
 
 class _Tally:
     def __init__(
-        self, keys: list[str], where: Filter, advance: Callable[[int], None]
+        self,
+        keys: list[str],
+        groups: Groups,
+        where: Filter,
+        advance: Callable[[int], None],
     ) -> None:
         self.kind = CallType.Span if "span" in keys else CallType.Launch
-        self.groups = Groups(keys)
+        self.groups = groups
         self.without_arguments = 0
         self.unfinished = 0
         self._where, self._advance = where, advance
@@ -105,7 +109,7 @@ class _Tally:
         launches = self.kind == CallType.Launch
         selection = Selection(self._where, timeline, self.kind)
         group_of = self.groups.within(tables, selection.labels)
-        on_device = launches and tables.count("device_events") > 0
+        on_device = launches and len(tables.device_work) > 0
         fields = ["start", "duration", "self", *self.groups.fields, *["id"] * on_device]
         bare = ~timeline.labels.has_config() & (timeline.labels.column("api").codes > 0)
         any_bare = launches and bare.any()
@@ -162,7 +166,7 @@ class _Tally:
 
 
 def _add_device_time(summary: Summary, parts: Sequence[PartTables]) -> None:
-    events = [table for tables in parts if len(table := tables.table("device_events"))]
+    events = [tables.device_work for tables in parts if len(tables.device_work)]
     if not events:
         summary.notes.append("Device time was not measured; all times are the host's.")
         return

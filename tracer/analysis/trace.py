@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ..configs.distinct import Ignored
 from ..configs.values import Config, Value
 from .errors import TraceError
-from .part import Part, Stack
+from .part import Part, Stack, merged_apis
 from .part_tables import PartTables
 from .tables import SCHEMAS, schema_of
 
@@ -42,7 +43,7 @@ class Trace:
         self.format = parts[0].format if parts else "tracebind"
         self.ranks = sorted({part.rank for part in parts})
         self.info = {part.rank: part.info for part in reversed(parts)}
-        self.apis = {name: api for part in parts for name, api in part.apis.items()}
+        self.apis = merged_apis(pair for part in parts for pair in part.apis.items())
         self.lost = sum(process.lost for part in parts for process in part.processes)
         self._notes = notes
         self._tables: dict[tuple[str, ...], pa.Table] = {}
@@ -56,6 +57,15 @@ class Trace:
         """What a reader of any result should know: losses, sampling, damage."""
         own = [text for tables in self.parts for text in tables.part.warnings]
         return list(dict.fromkeys([*own, *self._notes]))
+
+    @cached_property
+    def ignored(self) -> dict[str, Ignored]:
+        """For the APIs that have some, the arguments that do not identify a config."""
+        return {
+            target: Ignored.of(names, _texts(api.get("params")))
+            for target, api in self.apis.items()
+            if (names := _texts(api.get("ignore")))
+        }
 
     def batches(
         self, name: str, columns: Sequence[str] | None = None
@@ -144,6 +154,10 @@ class Trace:
         import duckdb
 
         return duckdb.connect(config=dict(_SETTINGS))
+
+
+def _texts(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list) else []
 
 
 def _explained(message: str) -> str:

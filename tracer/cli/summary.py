@@ -53,7 +53,7 @@ def command(
             help="self (the default), total, calls, mean, p50, p99, device or name.",
         ),
     ] = None,
-    limit: Annotated[
+    top: Annotated[
         int | None,
         typer.Option(
             min=0,
@@ -77,17 +77,16 @@ def command(
     opened, where = _filters.open_filtered(
         trace, api, event, module, steps, rank, outermost
     )
-    if limit is None and not as_json and not as_csv:
-        limit = _TABLE_ROWS
+    limit = _TABLE_ROWS if top is None and not (as_json or as_csv) else top or None
     # A step's phases are of all its calls, so a filter on calls asks for their figures.
     phases = by == "step" and not (api or event or module or outermost)
     order = "self" if phases else sort or "self"
     total = opened.count("spans" if "span" in by else "launches")
     with progress("Summarising", total) as advance:
-        summary = summarize(opened, by, where, order, limit or None, advance)
+        summary = summarize(opened, by, where, order, limit, advance)
     name, columns = "ops", [*summary.keys, *FIGURES]
     if phases:
-        name, columns = "steps", _use_steps(summary, opened, where, sort, limit or None)
+        name, columns = "steps", _use_steps(summary, opened, where, sort, limit)
     elif "span" in summary.keys:
         name = "spans"
     if as_json:
@@ -155,7 +154,7 @@ def _print_rows(summary: Summary, columns: list[str], sort: str | None) -> None:
         headings["communication_ns"] = "comm"
     print_table(rows, headings, spare=spare)
     if hidden := summary.groups - len(rows):
-        say(f"... and {counted(hidden, 'more row')}; --limit 0 shows all.")
+        say(f"... and {counted(hidden, 'more row')}; --top 0 shows all.")
     say()
 
 

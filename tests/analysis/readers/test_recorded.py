@@ -387,3 +387,10 @@ def test_the_source_of_a_launch_is_the_users_own_line(tmp_path):
         "/env/site-packages/lib.py:1"
     ]
     assert rows(load(tmp_path / "2"), "launches", "source")[0].startswith(__file__)
+
+
+def test_of_two_wrappers_of_a_target_the_one_that_writes_describes_it(tmp_path):
+    with Profiler(tmp_path):
+        Kernel("operator.neg", writes=("0",))(1)
+        Kernel("operator.neg")(1)
+    assert load(tmp_path).apis["operator.neg"]["writes"] == ["0"]

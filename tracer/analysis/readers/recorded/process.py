@@ -13,7 +13,7 @@ from ....configs.values import Config, Value
 from ....generated import records
 from ....generated.events import TracerEventType, tracer_event_type_to_string
 from ....generated.records import CallStatus, CallType, FileState, Layout, LossReason
-from ...part import Part, Process, Stack
+from ...part import Part, Process, Stack, merged_apis
 from ...timeline import CALL, LATEST, Array, Thread, Timeline, dtype_of
 from ...units import counted
 from .calls import ThreadCalls
@@ -70,7 +70,9 @@ class RecordedProcess(Part):
             threads[tid].merged = calls
         self.timeline = Timeline(self._threads(threads), self._labels)
         self.results = self._labels.results
-        self.apis = {api["target"]: api for file in files for api in file.apis.values()}
+        self.apis = merged_apis(
+            (api["target"], api) for file in files for api in file.apis.values()
+        )
         self.cut = any(segment.cut for segment in self._segments)
         self.processes = [self._process(headers, early[records.WINDOW][0])]
         self.warnings = self._warnings(headers, *early[records.NOTICE])
