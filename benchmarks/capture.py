@@ -30,6 +30,19 @@ class EmptyMode(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+class CheapestMode(TorchDispatchMode):
+    """The limit of any capture through the dispatcher: no guard and no frame to spare."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return func._op(*args, **kwargs)
+
+
 @contextmanager
 def _captured(framework: str) -> Iterator[None]:
     with (
@@ -61,7 +74,9 @@ def _running(tool: Tool, work: Work, repeats: int) -> float:
     """Seconds for one run of `work` under a tool that is already going."""
     with tool():
         # Names and configs are looked up on first sight, which a long run does once.
-        work()
+        # A step too long to repeat is also too long for that to show.
+        if repeats > 1:
+            work()
         start = time.perf_counter()
         for _ in range(repeats):
             work()
@@ -148,7 +163,7 @@ def _torch_rows() -> Iterator[Row]:
     tools: dict[str, Tool] = {
         "untraced": nullcontext,
         ours: partial(_captured, "torch"),
-        "an empty dispatch mode": EmptyMode,
+        "the cheapest dispatch mode": CheapestMode,
         "torch.profiler with shapes": partial(
             torch.profiler.profile, record_shapes=True
         ),
@@ -156,9 +171,9 @@ def _torch_rows() -> Iterator[Row]:
         "cProfile": cProfile.Profile,
     }
     small = _torch_step(width=32, batch=4, length=16)
-    yield from _beside_untraced("small PyTorch step", _compare(tools, small, 6, 12), {})
+    yield from _beside_untraced("small PyTorch step", _compare(tools, small, 5, 6), {})
     realistic = _torch_step(width=512, batch=4, length=128)
-    times = _compare(tools, realistic, 1, 6)
+    times = _compare(tools, realistic, 1, 12)
     yield from _beside_untraced("realistic PyTorch step", times, {ours: 1.05})
 
 
@@ -181,7 +196,7 @@ def _paddle_rows() -> Iterator[Row]:
     }
     # Both do most of their work as they stop.
     for label, measure in (("running", _running), ("with stopping", _whole)):
-        times = _compare(tools, step, 20, 9, measure)
+        times = _compare(tools, step, 10, 6, measure)
         yield from _beside_untraced(f"small Paddle step, {label}", times, {})
 
 

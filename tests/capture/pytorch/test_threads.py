@@ -1,5 +1,6 @@
 """Threads, workers and ranks."""
 
+import multiprocessing
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -110,3 +111,26 @@ def test_a_window_that_opens_in_backward_says_what_it_misses(captured):
         torch.nn.ReLU()(torch.ones(1))
     assert trace.ops == ["aten.relu.default"]
     assert "inside a backward pass" in trace.warnings
+
+
+def test_a_worker_forked_outside_a_window_follows_the_schedule(captured):
+    def work(pipe):
+        while pipe.recv():
+            torch.nn.ReLU()(x)
+            pipe.send(True)
+
+    x, (ours, theirs) = torch.ones(1), multiprocessing.Pipe()
+    fork = multiprocessing.get_context("fork")
+    worker = fork.Process(target=work, args=(theirs,), daemon=True)
+    with captured(schedule=tracebind.Schedule(wait=1, active=1)) as trace:
+        worker.start()
+        for _ in range(4):
+            ours.send(True)
+            assert ours.poll(60) and ours.recv()
+            trace.profiler.step()
+        ours.send(False)
+        worker.join(60)
+    assert trace.rows("SELECT pid, step, module FROM launches ORDER BY start_ns") == [
+        (worker.pid, 1, "ReLU"),
+        (worker.pid, 3, "ReLU"),
+    ]

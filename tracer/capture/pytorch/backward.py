@@ -62,20 +62,17 @@ class _Pass:
 
     def __init__(self, history: _History) -> None:
         self._history = history
-        self._number = _UNNUMBERED
+        self.number = _UNNUMBERED
         self._module: RecordEvent | None = None
         self._spans: list[RecordEvent] = []
         self._begin(RecordEvent("backward", TracerEventType.Backward))
         self._deferred = False
 
-    def advance(self) -> None:
-        node = _running_node()
-        number = _UNNUMBERED if node is None else node._sequence_nr()
-        if number == self._number or number == _UNNUMBERED or not self._spans:
-            return
-        self._number = number
+    def reach(self, number: int) -> None:
+        """The node with this number is running."""
+        self.number = number
         module = self._history.module_of(number)
-        if module is not self._module:
+        if module is not self._module and self._spans:
             self._module = module
             self._end_down_to(1)
             if module is not None:
@@ -128,9 +125,12 @@ class BackwardSpans:
     def advance(self) -> None:
         """Something is about to run under the autograd engine."""
         thread = self._thread
-        running = thread.running and thread.running()
+        running = None if thread.running is None else thread.running()
         if running is None:
             running = _Pass(thread.history or self._latest)
             thread.running = weakref.ref(running)
             _ENGINE.queue_callback(running)
-        running.advance()
+        node = _running_node()
+        number = _UNNUMBERED if node is None else node._sequence_nr()
+        if number != running.number and number != _UNNUMBERED:
+            running.reach(number)

@@ -37,10 +37,11 @@ def span_marker(op: Any) -> Launch | None:
             span.end()
         return op(handle)
 
-    return {
+    markers: dict[str, Launch] = {
         "profiler::_record_function_enter_new": enter,
         "profiler::_record_function_exit._RecordFunction": leave,
-    }.get(op.name())
+    }
+    return markers.get(op.name())
 
 
 def forget_ranges() -> None:

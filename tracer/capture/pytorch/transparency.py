@@ -36,7 +36,7 @@ NUMBER_DTYPES = {
 
 def transparent(op: Any, call: Launch) -> Launch:
     """Make the ops that `op` calls in its turn behave as they do with no mode."""
-    if not isinstance(op, OpOverload) or not _C._dispatch_has_kernel(op.name()):
+    if not isinstance(op, OpOverload) or not _is_dispatched(op):
         return call
     if op.namespace != "aten" or _has_kernel(op, "CompositeImplicitAutograd"):
         return _with_callers_keys(op, call)
@@ -91,6 +91,11 @@ def _with_callers_keys(op: Any, call: Launch) -> Launch:
             return call(*args, **kwargs)
 
     return launch
+
+
+def _is_dispatched(op: Any) -> bool:
+    """Queries such as `prim.device` reach a mode by another way."""
+    return bool(_C._dispatch_has_kernel(op.name()))
 
 
 def _has_kernel(op: Any, *keys: str) -> bool:
