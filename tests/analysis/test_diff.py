@@ -84,6 +84,12 @@ def test_all_kernels_slower_on_the_same_machine_is_a_regression():
     assert slower(run(1), run(2, slower=dict.fromkeys(COSTS, 2))) == list(COSTS)
 
 
+def test_a_slight_kernel_must_slow_by_more():
+    before, after = run(1), run(1, slower={"ops.add": 1.3, "ops.exp": 1.3})
+    assert slower(before, after, absolute=True) == ["ops.exp", "ops.add"]
+    assert slower(before, after) == ["ops.exp"]
+
+
 def test_threshold_and_speed_ups():
     before, after = run(1), run(2, slower={"ops.exp": 1.5})
     assert slower(before, after, threshold=1.8) == []

@@ -85,8 +85,8 @@ def _show(changes: Changes, top: int) -> None:
         say("Time: not compared.")
     if unclear := [row for row in changes.time if row["verdict"] == "unclear"]:
         say(
-            f"{len(unclear):,} of {len(changes.time):,} times moved, but no more than the"
-            f" rest of the run ({changes.machine_ratio:.2f}x); --absolute counts them."
+            f"{len(unclear):,} of {len(changes.time):,} times moved within the noise (the"
+            f" rest of the run: {changes.machine_ratio:.2f}x); --absolute counts them."
         )
     if changes.unjudged:
         say(f"Configs with too few calls to time: {changes.unjudged:,}.")

@@ -68,8 +68,11 @@ def compare_traces(
                 machines, machine_ratio = _machines(
                     shifts, noise.measure(old.gaps, new.gaps)
                 )
+        whole = sum(shift.before_ns * calls for shift, calls in shifts.values())
         for key, (shift, calls) in shifts.items():
             machine = machines.get(key.api, Machine())
+            change = (shift.after_ns - shift.before_ns) * calls
+            share = abs(change) / whole if machines else 1.0
             time.append(
                 {
                     "api": key.api,
@@ -78,11 +81,11 @@ def compare_traces(
                     "calls": calls,
                     "before_ns": round(shift.before_ns),
                     "after_ns": round(shift.after_ns),
-                    "change_ns": round((shift.after_ns - shift.before_ns) * calls),
+                    "change_ns": round(change),
                     "ratio": shift.ratio,
                     "machine_ratio": machine.ratio,
                     "p_value": shift.p_value,
-                    "verdict": noise.verdict(shift, machine, threshold),
+                    "verdict": noise.verdict(shift, machine, threshold, share),
                 }
             )
     time.sort(key=lambda row: -abs(row["change_ns"]))

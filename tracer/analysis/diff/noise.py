@@ -17,12 +17,15 @@ from numpy.typing import NDArray
 Times = NDArray[np.float64]
 
 FEWEST_CALLS = 5
-_QUIET_QUANTILE = 0.1
+_QUIET_QUANTILE = 0.05
 _SIGNIFICANCE = 0.01
 # Where code and data happen to lie in memory moves a call by about this much.
 _LAYOUT_NS = 150
 # How much more than the interpreter a busy machine may slow the kernels.
 _KERNEL_EXCESS = 1.15
+# A short call between long ones finds the caches as they left them, which differs from
+# one process to the next. So a change below this share of the run needs a higher ratio.
+_SLIGHT_SHARE, _SLIGHT_MARGIN = 0.01, 0.2
 _SIGMAS = 3
 # A run has many counts, and none of them may stray by chance.
 _COUNT_SIGMAS = 5
@@ -77,7 +80,7 @@ def measure(before: Times, after: Times) -> Shift | None:
 def _chance(quick: Times, slow: Times) -> float:
     """How likely one run is to hold so many of the quickest calls, were they alike."""
     total = len(quick) + len(slow)
-    drawn = max(len(quick) // 4, min(len(quick), 10))
+    drawn = max(len(quick) // 4, min(len(quick), 8))
     limit = np.partition(np.concatenate((quick, slow)), drawn - 1)[drawn - 1]
     # Ties count against a change.
     others = min(drawn, int(np.count_nonzero(slow <= limit)))
@@ -114,8 +117,11 @@ def machine_of(kernels: Sequence[float], interpreter: float | None) -> Machine:
     return Machine(ratio, min(math.exp(scatter), _WIDEST_BAR))
 
 
-def verdict(shift: Shift, machine: Machine, threshold: float) -> str:
-    """slower, faster, same, or unclear: a change that the machine may have made."""
+def verdict(shift: Shift, machine: Machine, threshold: float, share: float) -> str:
+    """slower, faster, same, or unclear: a change that the machine may have made.
+
+    `share` is the change in all of the kernel's calls, as a part of the run's time.
+    """
     sign = 1 if shift.ratio > 1 else -1
     change = shift.ratio**sign
     if (
@@ -125,5 +131,7 @@ def verdict(shift: Shift, machine: Machine, threshold: float) -> str:
     ):
         return "same"
     if change / machine.ratio**sign < max(threshold, machine.scatter):
+        return "unclear"
+    if share < _SLIGHT_SHARE and change < threshold + _SLIGHT_MARGIN:
         return "unclear"
     return "slower" if sign > 0 else "faster"
