@@ -12,8 +12,7 @@ apis:
       - paddle.is_*_enabled
       - paddle.is_compiled_with_*
       - paddle.is_tensor
-      # Decorators and guards.
-      - paddle.no_grad
+      # A guard.
       - paddle.use_compat_guard
       # Parts of Paddle's start-up.
       - paddle.monkey_patch_*

@@ -29,7 +29,6 @@ apis:
   - target: torch.nn.functional.*
     exclude:
       # The module imports these for its own use.
-      - torch.nn.functional.Optional
       - torch.nn.functional.assert_int_or_pair
       - torch.nn.functional.boolean_dispatch
       - torch.nn.functional.*_torch_function*

@@ -117,6 +117,19 @@ def test_compile_makes_one_graph(wrapped, dynamic, inputs, record, recording):
     assert launches == []
 
 
+def test_functions_that_the_compiler_treats_specially(inputs, record):
+    def step(library, x):
+        y = library.cond(x.sum() > 0, lambda y: library.sin(y), library.clone, (x,))
+        y = library.einsum("ij,jk->ik", y, y) + library.tensor([library.numel(x)])
+        return library.nn.functional.max_pool1d(library.split(y, 2)[0], 2)
+
+    square = inputs[1].detach()
+    compiled = torch.compile(step, fullgraph=True, backend="eager")
+    with record() as launches:
+        assert_same(compiled(traced, square), compiled(torch, square))
+    assert launches == []
+
+
 def test_starting_to_record_does_not_compile_again(wrapped, inputs, record):
     graphs = []
     compiled = torch.compile(
