@@ -143,7 +143,7 @@ def _api_tracer(folder: Path) -> Iterator[Row]:
 
     for name, label, operands, at_most in (
         ("add", "paddle.add", [y] * _CALLS, 0.25),
-        ("scale", "A config never seen before", [n / 7 for n in range(_CALLS)], None),
+        ("scale", "A new config", [n / 7 for n in range(_CALLS)], None),
     ):
         us = interleave(
             {

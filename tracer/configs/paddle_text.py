@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from functools import lru_cache
 
 from .constructors import library_of
 from .errors import ConfigError
@@ -25,15 +26,20 @@ class Unwritable(ConfigError):
 
 def format_paddle(config: Config, dialect: str = "paddle") -> str:
     """The line that Paddle would write, or `Unwritable` where that would mislead."""
-    if not _is_dotted(config.api):
-        raise Unwritable("an API name that is not dotted")
-    writer = _Writer(dialect, library_of(config.api))
+    writer = _writer(config.api, dialect)
     parts = [f"{writer.value(value)}, " for value in config.args]
     for name, value in config.kwargs:
         if not _is_word(name):
             raise Unwritable("a keyword that is not a name")
         parts.append(f"{name}={writer.value(value)}, ")
     return f"{config.api}({''.join(parts)})"
+
+
+@lru_cache(maxsize=4096)
+def _writer(api: str, dialect: str) -> _Writer:
+    if not _is_dotted(api):
+        raise Unwritable("an API name that is not dotted")
+    return _Writer(dialect, library_of(api))
 
 
 class _Writer:
@@ -43,8 +49,10 @@ class _Writer:
 
     def value(self, value: Value) -> str:
         match value:
+            case Tensor() if self._is_own(value.library):
+                return _tensor(value, self._dialect)
             case Tensor():
-                return self._tensor(value)
+                raise Unwritable("an array of another library")
             case int() if value.bit_length() > _LARGEST_DECIMAL_BITS:
                 raise Unwritable("a huge integer")
             case float() if math.isinf(value):
@@ -96,20 +104,20 @@ class _Writer:
     def _is_own(self, library: str) -> bool:
         return not self._library or library == self._library
 
-    def _tensor(self, tensor: Tensor) -> str:
-        if not self._is_own(tensor.library):
-            raise Unwritable("an array of another library")
-        if tensor.layout != "strided":
-            raise Unwritable("a tensor that is not dense")
-        shape = str([-1 if size is None else size for size in tensor.shape])
-        if self._dialect != "paddle":
-            shape = f"paddle.Size({shape})"
-        text = f'Tensor({shape},"{_name(tensor.dtype)}"'
-        if self._dialect == "paddle-place":
-            text += f",place=Place({_name(tensor.device)})"
-            if tensor.strides and not is_contiguous(tensor.shape, tensor.strides):
-                text += f",is_contiguous=False,strides={list(tensor.strides)}"
-        return text + ")"
+
+@lru_cache(maxsize=4096)
+def _tensor(tensor: Tensor, dialect: str) -> str:
+    if tensor.layout != "strided":
+        raise Unwritable("a tensor that is not dense")
+    shape = str([-1 if size is None else size for size in tensor.shape])
+    if dialect != "paddle":
+        shape = f"paddle.Size({shape})"
+    text = f'Tensor({shape},"{_name(tensor.dtype)}"'
+    if dialect == "paddle-place":
+        text += f",place=Place({_name(tensor.device)})"
+        if tensor.strides and not is_contiguous(tensor.shape, tensor.strides):
+            text += f",is_contiguous=False,strides={list(tensor.strides)}"
+    return text + ")"
 
 
 def _name(name: str) -> str:

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..analysis import Trace
-from ..configs.distinct import Ignored
 from ..configs.parser import Call
 from ..configs.values import Config, Opaque
 
@@ -55,21 +54,8 @@ def in_flight(trace: Trace) -> Iterator[list[Call]]:
     return iter(stacks.values())
 
 
-def ignored_arguments(trace: Trace) -> dict[str, Ignored]:
-    """What the wrappers that made the trace said does not identify a config."""
-    return {
-        target: Ignored.of(names, _names(record.get("params")))
-        for target, record in trace.apis.items()
-        if (names := _names(record.get("ignore")))
-    }
-
-
 def _config(trace: Trace, config_id: int | None) -> Config | None:
     return None if config_id is None else trace.config(config_id, folded=False)
-
-
-def _names(value: object) -> list[str]:
-    return [str(name) for name in value] if isinstance(value, (list, tuple)) else []
 
 
 def _batches(trace: Trace, nested: bool, apis: set[str]) -> Iterator[pa.RecordBatch]:

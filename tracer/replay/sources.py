@@ -94,7 +94,7 @@ class Corpus:
         from . import launches
 
         trace = self._open(path)
-        ignored = launches.ignored_arguments(trace)
+        ignored = trace.ignored
         unrecorded: Counter[str] = Counter()
         for call in launches.calls(
             trace, self._selection.nested, self.apis, unrecorded
