@@ -66,6 +66,8 @@ def _opencl(folder: Path) -> Iterator[Row]:
     def recorded(device: str) -> float:
         wrapped = tracebind.Kernel("benchmark.bump", function=bare, device=device)
         with tracebind.Profiler(tempfile.mkdtemp(dir=folder)) as profiler:
+            # The first launch makes the trace's file, once for a whole recording.
+            wrapped(queue, (16,), None, x).wait()
             start = time.perf_counter()
             launch(wrapped)
             # Collects what is left, so that none of the cost goes uncounted.

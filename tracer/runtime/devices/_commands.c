@@ -13,7 +13,7 @@
 
 enum { CL_QUEUE = 0x11D0, CL_TYPE = 0x11D1, CL_STATUS = 0x11D3 };
 enum { CL_QUEUED = 0x1280, CL_START = 0x1282, CL_END = 0x1283 };
-enum { REMEMBERED = 4096, RUN_LENGTH = 128, OPEN_RUNS = 16 };
+enum { REMEMBERED = 1024, RUN_LENGTH = 128, OPEN_RUNS = 16 };
 /* An event that was queued this long before a launch is not that launch's work. */
 #define STALE_NS 1000000
 
@@ -44,7 +44,7 @@ static Finished *find(void *handle, uint64_t queued) {
 }
 
 static void *handle_of(PyObject *event) {
-    PyObject *number = PyObject_GetAttr(event, int_ptr);
+    PyObject *number = Py_TYPE(int_ptr)->tp_descr_get(int_ptr, event, event_class);
     void *handle = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     if (!handle && !PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "a null OpenCL event");
@@ -123,14 +123,18 @@ static void run_free(Run *run) {
 }
 
 static int event_type_of(void *handle) {
+    static uint32_t last_command;
+    static int last_type = -1;
     uint32_t command = 0;
     get_info(handle, CL_TYPE, sizeof command, &command, NULL);
+    if (command == last_command && last_type >= 0) return last_type;
     PyObject *key = PyLong_FromUnsignedLong(command);
     PyObject *found = key ? PyObject_GetItem(event_types, key) : NULL;
     int type = found ? (int)PyLong_AsLong(found) : -1;
     Py_XDECREF(key);
     Py_XDECREF(found);
-    return type;
+    last_command = command;
+    return last_type = type;
 }
 
 static bool write_record(const tb_device *record, PyObject *tail) {
@@ -214,7 +218,7 @@ static PyObject *waits_of(PyObject *module, PyObject *const *args, Py_ssize_t co
 static PyObject *after(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     if (count == 4 && args[0] == Py_None && (PyObject *)Py_TYPE(args[2]) == event_class) {
         Command command = {args[2], PyTuple_GET_ITEM(self, 0), handle_of(args[2])};
-        if (command.handle) command.launch_ns = PyLong_AsUnsignedLongLong(args[1]);
+        if (command.handle) command.launch_ns = PyLong_AsUnsignedLong(args[1]);
         if (PyErr_Occurred()) return NULL;
         void *queue = NULL;
         get_info(command.handle, CL_QUEUE, sizeof queue, &queue, NULL);
@@ -265,6 +269,10 @@ static PyObject *connect_driver(PyObject *module, PyObject *args) {
     get_stamp = library ? (GetInfo)dlsym(library, "clGetEventProfilingInfo") : NULL;
     if (!get_info || !get_stamp)
         return PyErr_Format(PyExc_ImportError, "%s is not linked to an OpenCL library", path);
+    Py_XSETREF(int_ptr, PyObject_GetAttrString(class, "int_ptr"));
+    if (!int_ptr) return NULL;
+    if (!Py_TYPE(int_ptr)->tp_descr_get)
+        return PyErr_Format(PyExc_ImportError, "pyopencl.Event.int_ptr is not a property");
     Py_XSETREF(event_class, Py_NewRef(class));
     Py_XSETREF(event_types, Py_NewRef(types));
     Py_XSETREF(append, Py_NewRef(writer));
@@ -282,9 +290,7 @@ static PyMethodDef methods[] = {
 
 PyMODINIT_FUNC PyInit__commands(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_commands", NULL, -1, methods};
-    if (!(int_ptr = PyUnicode_InternFromString("int_ptr")) ||
-        !(wait_for = PyUnicode_InternFromString("wait_for")))
-        return NULL;
+    if (!(wait_for = PyUnicode_InternFromString("wait_for"))) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &RunType)) Py_CLEAR(module);
     return module;
