@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -146,14 +147,15 @@ def _beside_torch(folder: Path) -> Iterator[Row]:
         return to_summary + exporting
 
     # A short run loads what each side needs; a whole one of theirs takes many seconds.
-    _ours(folder, 1000), _theirs(folder, 1000)
+    _ours(folder, 1000)
+    _theirs(folder, 1000)
     cases = {
         "ours": partial(case, "ours", _ours),
         "theirs": partial(case, "theirs", _theirs),
+        "bare": partial(timed, partial(_adds, _torch().add, ADDS)),
     }
     whole = interleave(cases, rounds=3, warm_up=0)
-    part = {name: sorted(found)[1] for name, found in stages.items()}
-    bare = min(timed(partial(_adds, _torch().add, ADDS)) for _ in range(3))
+    part = {name: statistics.median(found) for name, found in stages.items()}
     for what, times, target in (
         ("to a summary", part, 30),
         ("exported too", whole, 10),
@@ -163,7 +165,7 @@ def _beside_torch(folder: Path) -> Iterator[Row]:
             times["theirs"] / times["ours"],
             at_least=target,
             detail=f"{times['ours']:.2f} s, against {times['theirs']:.1f} s; "
-            f"the calls alone take {bare:.2f} s",
+            f"the calls alone take {whole['bare']:.2f} s",
         )
 
 
