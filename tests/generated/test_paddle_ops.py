@@ -234,8 +234,10 @@ def test_to_static(ops, to_static, record, recording):
     with record(recording) as launches:
         assert_same(static(T(A)), T(2 * A))
     # The bytecode translator leaves raw ops to run eagerly, on real tensors.
-    assert all(launch.result.shape == (3, 3) for launch in launches)
-    assert launches == [] or not to_static.keywords["full_graph"]
+    is_eager = not to_static.keywords["full_graph"]
+    assert [launch.result.shape for launch in launches] == [(3, 3)] * (
+        3 * is_eager * recording
+    )
 
 
 def test_launches_have_every_argument_and_gradients_flow(ops, record):

@@ -212,6 +212,24 @@ def test_only_calls_outside_the_graphs_are_launches(wrapped, inputs, record):
     assert len(launches) == CALLS
 
 
+def test_the_recorder_is_not_compiled_where_a_compiler_gives_up(record):
+    from torch._dynamo.utils import counters
+
+    def step(x):
+        # A break in a loop makes the whole frame run eagerly, with the compiler on.
+        for _ in range(2):
+            torch._dynamo.graph_break()
+            x = traced.neg(x)
+        return x
+
+    # The recorder describes a sparse tensor in Python.
+    x = traced.neg(torch.ones(2).to_sparse())
+    counters.clear()
+    with record() as launches:
+        torch.compile(step, backend="eager")(x)
+    assert (counters["frames"]["total"], len(launches)) == (1, 2)
+
+
 def test_guards_leave_a_compiler_alone(wrapped, inputs, record):
     compiled = torch.compile(wrapped, fullgraph=True, backend="eager")
     with record() as launches:

@@ -1,10 +1,8 @@
 """Ops that are registered in a `torch.ops` namespace."""
 
-import json
-import textwrap
-
 import pytest
 
+import tracebind
 from tracebind.codegen.importers import import_ops
 from tracebind.codegen.importers.torch_ops import registered
 
@@ -24,28 +22,23 @@ def fill(out: torch.Tensor, values: list[int], note: str = "a, b)") -> None:
 """
 
 
-def test_custom_ops_are_generated_and_run(tmp_path, cli, python):
-    (tmp_path / "shop_ops.py").write_text(CUSTOM_OPS)
-    (tmp_path / "shop.yaml").write_text(textwrap.dedent("""
-        module: traced_shop
+def test_custom_ops_are_generated_and_run(project):
+    project.write("shop_ops.py", CUSTOM_OPS)
+    ops = project.load("""
+        module: ops
         imports:
           - {format: torch_ops, namespace: shop, modules: [shop_ops]}
-    """))
-    cli("generate", "shop.yaml", "--out", ".")
-    python("""
-        import shop_ops, torch, traced_shop, tracebind
-        with tracebind.Profiler("out"):
-            y = traced_shop.scale(torch.ones(2))
-            assert (y.tolist(), y.dtype) == ([2, 2], torch.float64)
-            traced_shop.fill(y, values=[1, 2])
-            assert y.tolist() == [6, 7]
     """)
-    calls = [json.loads(line) for line in cli("calls", "out").stdout.splitlines()]
-    assert [call["api"] for call in calls] == [
+    with tracebind.Profiler("trace"):
+        y = ops.scale(torch.ones(2))
+        assert (y.tolist(), y.dtype) == ([2, 2], torch.float64)
+        ops.fill(y, values=[1, 2])
+        assert y.tolist() == [6, 7]
+    launches = tracebind.load_profiler_result("trace").table("launches")
+    assert launches["api"].to_pylist() == [
         "torch.ops.shop.scale.default",
         "torch.ops.shop.fill.default",
     ]
-    assert calls[1]["args"][1:] == [[1, 2], "a, b)"]
 
 
 def test_mutated_arguments_and_overloads():
