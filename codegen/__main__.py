@@ -57,7 +57,7 @@ def main() -> int:
         if (old := read_generated(SCHEMA)) != (new := schema_text()):
             build.changes.append(Change(SCHEMA, old, new))
     if arguments.check:
-        return commands.show_build(build, faults)
+        return commands.show_build(build, faults, fix="make generate")
     commands.write_build(build, faults)
     return 0
 

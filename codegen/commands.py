@@ -55,7 +55,7 @@ def write_build(build: Build, faults: Faults) -> None:
         _say(f"{change.path}: {'removed' if change.new is None else 'written'}")
 
 
-def show_build(build: Build, faults: Faults) -> bool:
+def show_build(build: Build, faults: Faults, fix: str = "tracebind generate") -> bool:
     _print_warnings(faults)
     for fault in build.not_locked:
         print(fault)
@@ -64,7 +64,7 @@ def show_build(build: Build, faults: Faults) -> bool:
     if build.changes:
         kinds = Counter(change.kind for change in build.changes)
         counts = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
-        print(f"Generated files are out of date ({counts}); run `tracebind generate`.")
+        print(f"Generated files are out of date ({counts}); run `{fix}`.")
     elif not build.not_locked:
         print("Generated files are up to date.")
     return bool(build.changes or build.not_locked)
