@@ -52,6 +52,9 @@ typedef struct {
 
 extern Bridge bridge;
 
+/* Calls Python code out of sight of a compiler that is running the program eagerly. */
+PyObject *call_uncompiled(PyObject *function, PyObject *const *args, size_t count);
+
 /* Calls the recorder's own Python code, whose launches are not the program's. */
 PyObject *call_quietly(PyObject *function, PyObject *const *args, size_t count);
 

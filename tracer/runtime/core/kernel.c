@@ -47,7 +47,7 @@ static PyObject *keep_first(PyObject **field, PyObject *made) {
 
 PyObject *kernel_target(Kernel *self) {
     if (self->target) return self->target;
-    if (keep_first(&self->target, PyObject_CallOneArg(bridge.resolve, self->name))) {
+    if (keep_first(&self->target, call_uncompiled(bridge.resolve, &self->name, 1))) {
         share_dict(self);
         return self->target;
     }

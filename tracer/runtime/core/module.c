@@ -14,7 +14,7 @@ PyObject *call_quietly(PyObject *function, PyObject *const *args, size_t count) 
     /* Another thread may stop the recording that owns the function. */
     Py_INCREF(function);
     this_thread.quiet++;
-    PyObject *answer = PyObject_Vectorcall(function, args, count, NULL);
+    PyObject *answer = call_uncompiled(function, args, count);
     this_thread.quiet--;
     Py_DECREF(function);
     return answer;
