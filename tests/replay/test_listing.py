@@ -143,3 +143,13 @@ def test_launches_without_arguments_are_counted(command):
         np.add(X, 1)
     printed = command("configs", "trace")
     assert printed.out == "" and "no recorded arguments" in printed.err
+
+
+def test_an_api_without_parameter_names_ignores_arguments_by_position(python, cli):
+    python("""
+        import tracebind
+        power = tracebind.Kernel("operator.pow", ignore=("1",))
+        with tracebind.Profiler("out"):
+            power(2, 1), power(2, 5), power(3, 1)
+    """)
+    assert len(cli("configs", "out").stdout.splitlines()) == 2

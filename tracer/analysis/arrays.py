@@ -64,7 +64,7 @@ def _column(values: Any, kind: pa.DataType, length: int) -> pa.Array:
     if isinstance(values, int):
         values = np.full(length, values)
     if isinstance(values, np.ndarray):
-        return numbers(values.astype(kind.to_pandas_dtype(), copy=False))
+        return numbers(values.astype(str(kind), copy=False))
     return texts(values) if kind == pa.string() else pa.array(values, kind)
 
 

@@ -21,8 +21,12 @@ class Ignored(NamedTuple):
 
     @classmethod
     def of(cls, names: Sequence[str], params: Sequence[str]) -> Ignored:
-        """`params` are all of the API's parameters, variadic ones with their stars."""
-        positions, rest = set(), None
+        """`params` are all of the API's parameters, variadic ones with their stars.
+
+        An API that declares none names its arguments by position, as in "1".
+        """
+        positions = {int(name) for name in names if name.isdecimal() and len(name) < 9}
+        rest = None
         for position, param in enumerate(params):
             if param.startswith("*"):
                 rest = position if param[1:] in names else None

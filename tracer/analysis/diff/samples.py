@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...configs.distinct import Ignored, identity
+from ...configs.distinct import identity
 from ...configs.text import brief, format_config
 from ..trace import Trace
 from .noise import Times
@@ -107,7 +107,5 @@ def _key(trace: Trace, api: str, config_id: int) -> Key:
     config = trace.config(config_id)
     if config is None:
         return Key(api)
-    record = trace.apis.get(api, {})
-    ignored = Ignored.of(record.get("ignore") or (), record.get("params") or ())
-    config = identity(config, ignored)
+    config = identity(config, trace.ignored.get(api))
     return Key(api, format_config(config), brief(config))
