@@ -20,11 +20,12 @@ from tracebind.analysis.report import write_report
 
 WIDTH, SCALE = 1360, 1.25
 APIS_SHOWN = 3
-# One layer of one step, with its first matmul selected.
+# The layer that other programs disturbed least, with its first matmul selected.
 ZOOM = """() => {
-  const { label, labels, start, end } = timeline.slices;
-  const layer = label.findLastIndex((each) => labels[each].name === "layers.1");
-  timeline.fit(start[layer], end[layer], 0.3);
+  const { label, labels, start, end, duration } = timeline.slices;
+  const layers = [...label.keys()].filter((i) => labels[label[i]].name.startsWith("layers."));
+  const [layer] = layers.sort((a, b) => duration[a] - duration[b]);
+  timeline.fit(start[layer], end[layer], 0.1);
   timeline.select(label.findIndex((each, i) => start[i] > start[layer] && labels[each].name === "matmul"));
   timeline.paint();
 }"""
@@ -50,7 +51,7 @@ def main(trace: Path) -> None:
         report = Path(scratch, "report.html")
         write_report(load(trace), report)
         picture = Image.open(io.BytesIO(photograph(report))).convert("RGB")
-    fewer = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    fewer = picture.quantize(256, dither=Image.Dither.NONE)
     fewer.save(Path(__file__).with_name("report.png"), optimize=True)
 
 
