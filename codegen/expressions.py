@@ -73,6 +73,7 @@ _IMPLIED_ARGUMENTS = {
     "tuple": "[Any, ...]",
 }
 # Paddle's kernels take a place only as an object, which has no literal.
+# These stay in the signature, which Paddle's `to_static` runs with no global but `paddle`.
 _PLACES = ("paddle.CPUPlace", "paddle.base.core.Place")
 
 STRING = r"""b?"(?:[^"\\]|\\.)*"|b?'(?:[^'\\]|\\.)*'"""
@@ -250,7 +251,7 @@ def _key_text(node: ast.expr, depth: int) -> str:
 
 def is_mutable(value: str) -> bool:
     """Whether calls could share state through the default spelt `value`."""
-    return bool(re.search(r"[\[{]|\w\(\)", re.sub(STRING, "", value)))
+    return bool(re.search(r"[\[{]", re.sub(STRING, "", value)))
 
 
 def _dotted(node: ast.expr) -> str | None:

@@ -221,6 +221,8 @@ def _unlinted(apis: Sequence[Api], *, stars: bool, part: bool) -> list[str]:
         for parameter in api.signatures[0].parameters:
             if parameter.name in _AMBIGUOUS:
                 rules.add("E741")
+            if (parameter.default or "").endswith("Place()"):
+                rules.add("B008")
             members = union_members(parameter.annotation or "")
             if len(_NUMBERS.intersection(members)) > 1:
                 rules.add("PYI041")

@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -159,6 +161,11 @@ def test_ops_that_disagree_are_reported_and_left_out(imported, project, ops):
     for name, reason in imported[1].items():
         assert reason in lock
         assert not hasattr(ops, name)
+
+
+def test_the_wrappers_pass_ruff(project):
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=E,F,B"]
+    subprocess.run([*command, "--ignore=E501", "--no-cache", project], check=True)
 
 
 def test_unary_and_binary_ops_agree_with_the_public_functions(ops):
