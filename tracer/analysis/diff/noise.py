@@ -24,8 +24,8 @@ _LAYOUT_NS = 150
 # How much more than the interpreter a busy machine may slow the kernels.
 _KERNEL_EXCESS = 1.15
 # A short call between long ones finds the caches as they left them, which differs from
-# one process to the next. So a change below this share of the run needs a higher ratio.
-_SLIGHT_SHARE, _SLIGHT_MARGIN = 0.01, 0.2
+# one process to the next. So below these shares of the run, a change needs more margin.
+_MARGINS = ((0.002, 0.6), (0.01, 0.2))
 _SIGMAS = 3
 # A run has many counts, and none of them may stray by chance.
 _COUNT_SIGMAS = 5
@@ -130,8 +130,7 @@ def verdict(shift: Shift, machine: Machine, threshold: float, share: float) -> s
         or abs(shift.after_ns - shift.before_ns) < _LAYOUT_NS
     ):
         return "same"
-    if change / machine.ratio**sign < max(threshold, machine.scatter):
-        return "unclear"
-    if share < _SLIGHT_SHARE and change < threshold + _SLIGHT_MARGIN:
+    margin = next((more for slight, more in _MARGINS if share < slight), 0)
+    if change / machine.ratio**sign < max(threshold + margin, machine.scatter):
         return "unclear"
     return "slower" if sign > 0 else "faster"
