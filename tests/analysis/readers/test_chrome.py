@@ -13,7 +13,7 @@ import pytest
 from tests.analysis.asking import ask_everything, built, calls, rows
 from tracebind.analysis import Builder, TraceError, load
 from tracebind.analysis.exports import export
-from tracebind.analysis.readers import chrome_json
+from tracebind.analysis.readers.chrome import stream as json_stream
 from tracebind.analysis.summary import summarize
 from tracebind.configs.values import Config, Opaque, Tensor
 
@@ -160,7 +160,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("piece", [16, 200, 1 << 17])
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, form, piece):
-    monkeypatch.setattr(chrome_json, "_PIECE", piece)
+    monkeypatch.setattr(json_stream, "_PIECE", piece)
     trace = load(saved(tmp_path, SAVED_AS[form], "é trace"))
     assert trace.warnings == []
     assert rows(
@@ -223,7 +223,7 @@ def test_other_files_are_refused(tmp_path, content):
 
 
 def test_a_gzip_bomb_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(chrome_json, "_FREE_EXPANSION", 1 << 20)
+    monkeypatch.setattr(json_stream, "_FREE_EXPANSION", 1 << 20)
     bomb = gzip.compress(b'{"traceEvents": [' + b" " * (8 << 20))
     with pytest.raises(TraceError, match="expands to more than"):
         load(saved(tmp_path, bomb))
@@ -407,7 +407,7 @@ def test_deep_nesting_costs_at_most_its_event(tmp_path, depth):
 
 
 def test_a_value_past_the_limit_ends_the_reading(tmp_path, monkeypatch):
-    monkeypatch.setattr(chrome_json, "_LONGEST_VALUE", 1 << 18)
+    monkeypatch.setattr(json_stream, "_LONGEST_VALUE", 1 << 18)
     trace = load(
         saved(tmp_path, [op("a", 0, 1), op("x" * (1 << 21), 1, 1), op("b", 2, 1)])
     )

@@ -1,4 +1,4 @@
-"""Finds the reader for a path by what it holds. A reader is a module with `find`."""
+"""Finds the reader for a path by what it holds. A reader is a package with `find`."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ....configs.values import Config
 from ...builder import Builder
 from ...part import Part, Source
-from ..chrome_json import EventStream, pieces
+from ..chrome.stream import EventStream, pieces
 from .op_range import tensor
 
 _MARK = "HostCpuOps"

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from ..errors import TraceError
-from ..units import counted, size
+from ...errors import TraceError
+from ...units import counted, size
 
 # Small enough that the events of a piece are still in the cache when they are used.
 _PIECE = 1 << 17

@@ -8,11 +8,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ..arrays import signed, strict_json
-from ..builder import Builder
-from ..part import Part
-from ..units import counted
-from .chrome_json import EventStream
+from ...arrays import signed, strict_json
+from ...builder import Builder
+from ...part import Part
+from ...units import counted
+from .stream import EventStream
 
 Event: TypeAlias = dict[str, Any]
 

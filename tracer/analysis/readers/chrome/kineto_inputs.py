@@ -9,8 +9,8 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from ...configs.values import Config, Opaque, Tensor, Value
-from ..builder import LazyConfig
+from ....configs.values import Config, Opaque, Tensor, Value
+from ...builder import LazyConfig
 
 UNKNOWN_DTYPE = "unknown"
 _DTYPES = {

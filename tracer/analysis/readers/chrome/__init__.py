@@ -9,10 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..part import Part, Source
-from .chrome_dialects import ExportReader, KinetoReader, PaddleReader
-from .chrome_events import ChromeReader
-from .chrome_json import EventStream, collector_paused, pieces
+from ...part import Part, Source
+from .events import ChromeReader
+from .exported import ExportReader
+from .kineto import KinetoReader
+from .paddle import PaddleReader
+from .stream import EventStream, collector_paused, pieces
 
 _HEAD = 4 << 20
 _OVERLAP = 1 << 12

@@ -1,0 +1,49 @@
+"""What the dialects that have device events share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .events import ChromeReader, Event, integer
+
+LAUNCH_SUFFIX = " kernel launch"
+NO_ARGS: Event = {}
+DEVICE_EVENTS = {
+    **dict.fromkeys(["kernel", "Kernel"], "Kernel"),
+    **dict.fromkeys(["gpu_memcpy", "Memcpy"], "Memcpy"),
+    **dict.fromkeys(["gpu_memset", "Memset"], "Memset"),
+}
+RUNTIME = {"cuda_runtime", "cuda_driver", "Runtime", "xpu_runtime", "CudaRuntime"}
+
+
+def known_id(value: Any) -> int | None:
+    """Kineto writes -1 for none, in 32 bits or 64."""
+    number = integer(value)
+    return None if number in (-1, 2**32 - 1) else number
+
+
+class DeviceReader(ChromeReader):
+    correlation_key = "correlation"
+
+    def device_event(
+        self, name: str, kind: str, args: Event, start: int, end: int | None, **row: Any
+    ) -> None:
+        """Add a kernel, a copy or a memset."""
+        row |= {"name": name, "event": DEVICE_EVENTS[kind]}
+        row["bytes"] = integer(args.get("bytes"))
+        self.stream_work("device_events", args, start, end, **row)
+
+    def stream_work(
+        self, table: str, args: Event, start: int, end: int | None, **row: Any
+    ) -> None:
+        """Add a device event or a sync. Its own `pid` is a device, not a process."""
+        self.builder.add(
+            table,
+            start_ns=start,
+            end_ns=start if end is None else end,
+            device=integer(args.get("device")),
+            context=integer(args.get("context")),
+            stream=known_id(args.get("stream")),
+            correlation=integer(args.get(self.correlation_key)),
+            **row,
+        )

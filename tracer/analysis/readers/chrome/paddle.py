@@ -1,0 +1,86 @@
+"""What the Chrome traces of Paddle's profiler mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ...part import Part
+from .devices import (
+    DEVICE_EVENTS,
+    LAUNCH_SUFFIX,
+    NO_ARGS,
+    DeviceReader,
+)
+from .events import MALFORMED, Event, integer, nanoseconds, text
+
+_DURATION = re.compile(r"\[[\d.]+ ?[mun]?s\]$")
+_MEMORY_EVENTS = ("Allocate", "Free", "ReservedAllocate", "ReservedFree")
+
+
+class PaddleReader(DeviceReader):
+    """Paddle's profiler: kernel launches are launches, and all around them are spans."""
+
+    format = "paddle"
+    correlation_key = "correlation id"
+
+    def read(self, events: Iterable[Any]) -> Part:
+        events = list(events)
+        self._origin = self._find_origin(events)
+        return super().read(events)
+
+    def time(self, event: Event) -> int:
+        offset = self._offset(event)
+        return super().time(event) if offset is None else self._origin + offset
+
+    @staticmethod
+    def _offset(event: Any) -> int | None:
+        try:
+            return nanoseconds(event["args"]["start_time"].removesuffix(" us"))
+        except MALFORMED:
+            return None
+
+    def _find_origin(self, events: list[Any]) -> int:
+        """`ts` is cut to whole microseconds, which breaks nesting; `start_time` is not."""
+        origins = [
+            nanoseconds(event["ts"]) - offset
+            for event in events
+            if (offset := self._offset(event)) is not None
+            and type(event.get("ts")) is int
+            and abs(event["ts"]) < 2**51
+        ]
+        typical = sorted(origins)[len(origins) // 2] if origins else 0
+        return max((origin for origin in origins if origin < typical + 1000), default=0)
+
+    def slice(self, event: Event, start: int, end: int | None) -> None:
+        kind, args = text(event.get("cat", "")), event.get("args") or NO_ARGS
+        name = _DURATION.sub("", event["name"])
+        if kind.endswith("KernelLaunch"):
+            pid, tid = self.place(event)
+            api = name.removesuffix(LAUNCH_SUFFIX)
+            self.builder.launch(api, start, end, pid=pid, tid=tid, event=kind)
+        elif kind in DEVICE_EVENTS:
+            args = {"device": event.get("pid")} | args
+            self.device_event(name, kind, args, start, end, timer="paddle")
+        else:
+            correlation = integer(args.get(self.correlation_key))
+            self.span(event, name, start, end, kind, correlation=correlation)
+
+    def instant(self, event: Event) -> None:
+        kind = event.get("cat")
+        if kind not in _MEMORY_EVENTS:
+            super().instant(event)
+            return
+        args = event["args"]
+        total = "reserved" if kind.startswith("Reserved") else "allocated"
+        self.mark(
+            "memory",
+            event,
+            event=kind,
+            place=text(args["place"]).removeprefix("Place(").removesuffix(")"),
+            address=integer(args.get("addr")),
+            size=integer(abs(args["increase_bytes"])),
+            current=integer(args.get(f"current_{total}")),
+            peak=integer(args.get(f"peak_{total}")),
+        )
