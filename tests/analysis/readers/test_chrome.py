@@ -303,6 +303,15 @@ def test_our_own_export_loads_back(tmp_path):
     assert load(tmp_path / "out.json", rank=1).count("launches") == 2
 
 
+def test_an_export_says_that_its_waits_are_not_read_back(tmp_path):
+    builder = Builder()
+    for start in (1000, 2000):
+        builder.add("syncs", op="wait", start_ns=start, end_ns=start + 9, stream=3)
+    export(built(builder), tmp_path / "out.json", "chrome")
+    (warning,) = load(tmp_path / "out.json").warnings
+    assert "waits are not read back" in warning
+
+
 PADDLE = [
     op("ProfileStep#0[1 ms]", 0, 100, "ProfileStep", start_time="0.000 us")
     | {"tid": "1(C++)"},

@@ -26,6 +26,7 @@ class ExportReader(DeviceReader):
     def __init__(self, path: Path, stream: EventStream, rank: int) -> None:
         super().__init__(path, stream, rank)
         self._configs: dict[str, Config | None] = {}
+        self._has_syncs = False
         # The notes are of the whole file, so only the reader of its first rank has them.
         notes = stream.header.pop("otherData", {})
         warnings = notes.get("warnings")
@@ -59,7 +60,14 @@ class ExportReader(DeviceReader):
                 key: text(args[key]) for key in ("stream_name", "timer") if key in args
             }
             self.device_event(name, kind, args, start, end, step=step, **named)
-        elif kind not in ("Sync", "Warning"):
+        elif kind == "Sync":
+            if not self._has_syncs:
+                self._has_syncs = True
+                self.builder.warn(
+                    "an export's waits are not read back, so they count as none;"
+                    " the trace that it was made from has them"
+                )
+        elif kind != "Warning":
             kind = "CudaRuntime" if kind in RUNTIME else kind
             facts = {"status": status, "correlation": integer(args.get("correlation"))}
             self.span(event, name, start, end, kind, step=step, **facts)
