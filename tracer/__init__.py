@@ -37,13 +37,8 @@ _MODULES = {
     "runtime.streams": ("Handle", "MicroBatch"),
     "runtime.devices": ("DeviceEvent", "DeviceTimer", "register_device_timer"),
     "capture.api_tracer": ("start_api_tracer", "stop_api_tracer"),
-    "analysis.tree": (
-        "DevicePythonNode",
-        "HostPythonNode",
-        "MemPythonNode",
-        "ProfilerResult",
-        "load_profiler_result",
-    ),
+    "analysis.nodes": ("DevicePythonNode", "HostPythonNode", "MemPythonNode"),
+    "analysis.result": ("ProfilerResult", "load_profiler_result"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _environment_is_read = False
@@ -51,13 +46,8 @@ _environment_is_read = False
 # Checkers take this name as they do the one in `typing`, which is slow to import.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .analysis.tree import (
-        DevicePythonNode,
-        HostPythonNode,
-        MemPythonNode,
-        ProfilerResult,
-        load_profiler_result,
-    )
+    from .analysis.nodes import DevicePythonNode, HostPythonNode, MemPythonNode
+    from .analysis.result import ProfilerResult, load_profiler_result
     from .capture.api_tracer import start_api_tracer, stop_api_tracer
     from .generated.events import (
         TracerEventType,

@@ -3,7 +3,7 @@
 import pytest
 
 from tracebind.analysis import Builder, Trace, TraceError
-from tracebind.analysis.tree import ProfilerResult, load_profiler_result
+from tracebind.analysis.result import ProfilerResult, load_profiler_result
 from tracebind.configs.values import Config, Tensor
 from tracebind.generated.events import TracerEventType, TracerMemEventType
 

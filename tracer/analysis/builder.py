@@ -27,11 +27,11 @@ from .timeline import (
     blocks_of,
     in_start_order,
 )
+from .units import counted
 
 LazyConfig: TypeAlias = Callable[[], Config | None]
 
 _ABSENT: Any = object()
-_LABEL_COLUMNS = ("api", "name", "event", "source")
 _LAUNCH, _SPAN, _STEP = map(int, (CallType.Launch, CallType.Span, CallType.Step))
 _pack = struct.Struct(records.CALL.format).pack
 _STATUS_CODES = {name: code for code, name in enumerate(STATUSES)}
@@ -241,7 +241,9 @@ class Builder:
             part.timeline.threads, part.timeline.surveys, strict=True
         ):
             if found.damaged:
-                text = f"{found.damaged} events with impossible times were left out"
+                text = (
+                    f"left out {counted(found.damaged, 'event')} with impossible times"
+                )
                 part.warnings.append(f"{self.file}: {text}" if self.file else text)
             if found.first_ns <= found.last_ns:
                 times.setdefault(thread.pid, []).extend([found.first_ns, found.last_ns])
@@ -309,7 +311,7 @@ def _placed(columns: dict[str, Any], ids: list[int], steps: _Steps) -> dict[str,
 class _BuiltLabels(Labels):
     def __init__(self, labels: Sequence[tuple[Any, ...]]) -> None:
         *texts, self.configs = zip(*labels, strict=True)
-        self._columns = dict(zip(_LABEL_COLUMNS, map(Coded.of, texts), strict=True))
+        self._columns = dict(zip(Labels.COLUMNS, map(Coded.of, texts), strict=True))
         self._has_config = np.array([config is not None for config in self.configs])
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from operator import itemgetter
 
-from ..configs.plain import to_plain
+from ..configs.plain import plain_arguments, to_plain
 from ..generated.records import CallType
 from .filters import Filter, Selection
 from .part_tables import PartTables
@@ -66,8 +66,7 @@ def _label_text(tables: PartTables, label: int) -> tuple[str, str]:
     names = {name: labels.column(name).text(label) for name in ("api", "event")}
     arguments: dict[str, object] = {"args": [], "kwargs": {}, "args_recorded": False}
     if config := tables.config(label):
-        keywords = {name: to_plain(value) for name, value in config.kwargs}
-        arguments = {"args": to_plain(config.args), "kwargs": keywords}
+        arguments = plain_arguments(config)
     return _encode(names)[1:-1], _encode(arguments)[1:-1]
 
 

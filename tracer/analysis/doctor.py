@@ -6,19 +6,17 @@ import socket
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..configs.plain import to_plain
+from ..configs.plain import plain_arguments, to_plain
 from ..configs.text import brief
 from ..configs.values import Opaque
+from .tables import Row, ThreadKey
 from .trace import Trace
 
-Row = dict[str, Any]
-_ThreadKey = tuple[int, int, int]
 _KEY = ["rank", "pid", "tid"]
 _CALL = ["event", "step", "start_ns", "end_ns", "status", "depth"]
 
@@ -56,7 +54,7 @@ def examine(trace: Trace, last: int = 5, read_ns: int | None = None) -> list[Pro
     process would look idle for as long as its trace takes to examine.
     """
     read_ns = read_ns or time.monotonic_ns()
-    threads: dict[_ThreadKey, Thread] = {}
+    threads: dict[ThreadKey, Thread] = {}
 
     def thread_of(row: Row) -> Thread:
         key = row.pop("rank"), row.pop("pid"), row.pop("tid")
@@ -124,13 +122,12 @@ def _on_its_clock(process: Row, ours_ns: int) -> int:
 
 def _add_arguments(trace: Trace, launch: Row) -> None:
     config_id, result_id = launch.pop("config_id"), launch.pop("result_id")
-    config = None if config_id is None else trace.config(config_id)
+    config = trace.config(config_id)
     result = None if result_id is None else trace.result(result_id)
     raised = launch["status"] == "raised"
     launch.update(
         config=config and brief(config),
-        args=config and to_plain(config.args),
-        kwargs=config and {name: to_plain(value) for name, value in config.kwargs},
+        **(plain_arguments(config) if config else {"args": None, "kwargs": None}),
         params=trace.apis.get(launch["api"], {}).get("params"),
         result=to_plain(result),
         raised=result.type_name if raised and isinstance(result, Opaque) else None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..configs.text import brief
+from .tables import Row
 from .trace import Trace
 
-Row = dict[str, Any]
 Numbers = NDArray[np.int64]
 _NEVER = np.iinfo(np.int64).max
 _GROWTH_NEEDS_STEPS = 3

@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
 
 import pyarrow as pa
 
@@ -16,9 +15,8 @@ from ..configs.text import brief, format_config
 from ..configs.values import Config
 from .errors import TraceError
 from .readers import load
-from .trace import Trace
+from .tables import Row
 
-Row = dict[str, Any]
 _SUMS = ("calls", "finished", "total_ns", "self_ns", "device_ns")
 _GROUPS = """
     select api::varchar as api, config_id, rank, device, count(*) as calls,
@@ -43,7 +41,7 @@ def op_analyse(
     groups = defaultdict(list)
     devices = set()
     for row in trace.rows(_GROUPS, launches=launches, wanted=pa.table({"api": apis})):
-        config = _config(trace, row["config_id"])
+        config = trace.config(row["config_id"])
         devices.add(device := _device(row, config))
         if device_id in (None, device):
             texts = (brief(config), format_config(config)) if config else (None, None)
@@ -84,10 +82,6 @@ def _names_of(api: str) -> set[str]:
         for name in (api, bare)
         for mark in re.finditer(r"^|\.|::|/", name)
     }
-
-
-def _config(trace: Trace, config_id: int | None) -> Config | None:
-    return None if config_id is None else trace.config(config_id)
 
 
 def _device(row: Row, config: Config | None) -> int:

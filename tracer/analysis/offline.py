@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .errors import TraceError
+from .errors import TraceError, no_such_step
 from .exports import export
 from .exports.files import replacing
 from .filters import Filter
@@ -109,12 +109,7 @@ def _write_results(
 def _check_steps(trace: Trace, steps: list[int] | None) -> None:
     known = set(trace.table("steps")["step"].to_pylist())
     if absent := [step for step in steps or () if step not in known]:
-        have = (
-            f"its steps run from {min(known)} to {max(known)}"
-            if known
-            else "it has none"
-        )
-        raise TraceError(f"{trace.path}: there is no step {absent[0]}; {have}")
+        raise no_such_step(trace.path, absent[0], known)
 
 
 def _summary(trace: Trace, steps: list[int] | None) -> dict[str, Any]:

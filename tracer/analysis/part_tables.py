@@ -17,11 +17,10 @@ from . import links
 from .arrays import columns_of, filled, known, numbers, table_of, texts
 from .part import Part
 from .tables import STATUSES
-from .timeline import BLOCK, Array, Frame, Thread
+from .timeline import BLOCK, Array, Frame, Labels, Thread
 
 CALL_TABLES = {"launches": CallType.Launch, "spans": CallType.Span}
 _ID_COLUMNS = ("id", "launch_id", "runtime_id", "span_id")
-_LABEL_COLUMNS = ("api", "name", "event", "source")
 _LINKS = {
     "device_events": links.link_stream_work,
     "syncs": links.link_stream_work,
@@ -30,7 +29,7 @@ _LINKS = {
 }
 # The fields of a frame that each column is made from.
 _NEEDS = {
-    **dict.fromkeys([*_LABEL_COLUMNS, "config_id"], ("label",)),
+    **dict.fromkeys([*Labels.COLUMNS, "config_id"], ("label",)),
     **dict.fromkeys(["id", "device_ns", "correlation"], ("id",)),
     **dict.fromkeys(["rank", "pid", "tid"], ()),
     **{name: (name,) for name in ("step", "status", "depth", "module")},

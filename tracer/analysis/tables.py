@@ -7,9 +7,15 @@ thread, so of a row's enclosing launch and span the inner one has the greater id
 
 from __future__ import annotations
 
+from typing import Any, TypeAlias
+
 import pyarrow as pa
 
 from .errors import TraceError
+
+Row: TypeAlias = dict[str, Any]
+# A rank, a process id and a thread id.
+ThreadKey: TypeAlias = tuple[int, int, int]
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 STATUSES = ("in_flight", "ok", "raised", "cut")

@@ -75,13 +75,14 @@ class Labels(ABC):
     """What calls cite. Label 0 stands for a definition that is missing."""
 
     UNKNOWN = "(unknown)"
+    COLUMNS = ("api", "name", "event", "source")
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def column(self, name: str) -> Coded:
-        """The `api`, `name`, `event` or `source` of each label."""
+        """Each label's text in one of `COLUMNS`."""
 
     @abstractmethod
     def has_config(self) -> Array:

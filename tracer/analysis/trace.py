@@ -89,11 +89,13 @@ class Trace:
         schema_of(name)
         return sum(part.count(name) for part in self.parts)
 
-    def config(self, config_id: int, *, folded: bool = True) -> Config | None:
-        """The call behind an id, or None if its bytes are damaged.
+    def config(self, config_id: int | None, *, folded: bool = True) -> Config | None:
+        """The call behind an id, or None if there is no id or its bytes are damaged.
 
         Unless `folded` is false, a declared API's `args` hold every parameter in order.
         """
+        if config_id is None:
+            return None
         part, label = self._locate(config_id)
         return part.config(label, folded)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .values import Cut, Dict, Named, Opaque, Scalar, Tensor, Value
+from .values import Config, Cut, Dict, Named, Opaque, Scalar, Tensor, Value
 
 # Python refuses to print or read very long integers in decimal.
 _LARGEST_DECIMAL_BITS = 14000
@@ -46,6 +46,12 @@ def to_plain(value: Value) -> Any:
         case Cut(type_name, length, head):
             return _typed(type_name, cut=True, length=length, head=head)
     return {"type": "ellipsis"}
+
+
+def plain_arguments(config: Config) -> dict[str, Any]:
+    """A call's `args` and `kwargs`."""
+    keywords = {name: to_plain(value) for name, value in config.kwargs}
+    return {"args": to_plain(config.args), "kwargs": keywords}
 
 
 def _typed(type_name: str, **fields: Value) -> dict[str, Any]:

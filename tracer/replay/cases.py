@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..analysis.units import size
+from ..analysis.units import counted, size
 from ..codegen.literals import literal
 from ..configs.constructors import library_of
 from ..configs.distinct import arguments_of, map_config, tensors_in
@@ -143,7 +143,7 @@ class _Planner:
     def _heading(self, known: Known, call: Call) -> Case:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", known.api.name).strip("_")
         self._numbers[stem] += 1
-        count = f"{call.calls:,} call{'s' * (call.calls != 1)}"
+        count = counted(call.calls, "call")
         doc = (
             f"{'In flight' if self._options.in_flight else count}: {brief(call.config)}"
         )

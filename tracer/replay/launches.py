@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..analysis import Trace
 from ..configs.parser import Call
-from ..configs.values import Config, Opaque
+from ..configs.values import Opaque
 
 _KEYS = ["api", "config_id", "result_id", "status"]
 _MAX_PENDING = 1 << 16
@@ -48,14 +48,10 @@ def in_flight(trace: Trace) -> Iterator[list[Call]]:
     ):
         unfinished = pc.equal(batch["status"].cast(pa.string()), "in_flight")
         for row in batch.filter(unfinished).to_pylist():
-            if config := _config(trace, row["config_id"]):
+            if config := trace.config(row["config_id"], folded=False):
                 thread = row["rank"], row["pid"], row["tid"]
                 stacks.setdefault(thread, []).append(Call(config))
     return iter(stacks.values())
-
-
-def _config(trace: Trace, config_id: int | None) -> Config | None:
-    return None if config_id is None else trace.config(config_id, folded=False)
 
 
 def _batches(trace: Trace, nested: bool, apis: set[str]) -> Iterator[pa.RecordBatch]:
@@ -88,7 +84,7 @@ def _decoded(
     trace: Trace, totals: dict[_Key, list[int]], unrecorded: Counter[str]
 ) -> Iterator[Call]:
     for (api, config_id, result_id, status), (count, time_ns) in totals.items():
-        if (config := _config(trace, config_id)) is None:
+        if (config := trace.config(config_id, folded=False)) is None:
             unrecorded[api] += count
             continue
         call = Call(config, calls=count, time_ns=time_ns)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from ..configs.distinct import arguments_of, tensors_in
 from ..configs.paddle_text import Unwritable, format_paddle
 from ..configs.parser import Call
-from ..configs.plain import to_plain
+from ..configs.plain import plain_arguments, to_plain
 from ..configs.strides import is_contiguous
 from ..configs.text import format_call
 from .catalog import Catalog
@@ -40,8 +40,7 @@ def _json(call: Call) -> str:
     config = call.config
     row = {
         "api": config.api,
-        "args": to_plain(config.args),
-        "kwargs": {name: to_plain(value) for name, value in config.kwargs},
+        **plain_arguments(config),
         "calls": call.calls,
         "time_ns": call.time_ns,
     }

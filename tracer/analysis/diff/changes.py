@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
 import numpy as np
 
 from ..errors import TraceError
+from ..tables import Row
 from ..trace import Trace
 from . import noise
 from .noise import Machine, Sampling, Shift, Times
 from .samples import CLOCKS, Key, Run, read_run
 
-Row = dict[str, Any]
 _POOLED = "(rare configs)"
 # Beyond this many APIs, leaving one out does not move their median.
 _MANY_APIS = 50

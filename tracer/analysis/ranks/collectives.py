@@ -112,8 +112,7 @@ def _call(trace: Trace, name: str, row: dict[str, Any]) -> _Call | None:
     kind = _kind(name, communicates)
     if kind is None and (not communicates or _NOT_COLLECTIVE.search(name.lower())):
         return None
-    config_id = row.get("config_id")
-    config = None if config_id is None else trace.config(config_id)
+    config = trace.config(row.get("config_id"))
     queued = "c10d::" in name or "c10d_functional" in name or "ops.c10d" in name
     queued = queued or name.startswith(("nccl:", "hccl:", "xccl:"))
     blocking = not queued and not (config and _returns_early(config))

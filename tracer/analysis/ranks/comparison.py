@@ -6,16 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from statistics import median_low
-from typing import Any
 
 from ..errors import TraceError
+from ..tables import Row
 from ..trace import Trace
 from ..units import duration
 from .clocks import Offset, estimate_offsets
 from .digest import Digest, OpTime, digests
 from .matching import Match, Mismatch, match_collectives
 
-Row = dict[str, Any]
 # A late rank is this many times as late as the typical one...
 _LATE_FACTOR = 3
 # ...and late by this much for each collective, or by this share of the run.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import TraceError
+from ..errors import TraceError, no_such_rank
 from ..part import Source
 from ..trace import Trace
 
@@ -56,8 +56,7 @@ def load(
     parts = [part for part in read if rank in (None, part.rank)]
     if not parts:
         ranks = {source.rank for source in found} | {part.rank for part in read}
-        listed = ", ".join(map(str, sorted(ranks)))
-        raise TraceError(f"{where}: there is no rank {rank}; it has {listed}")
+        raise no_such_rank(where, rank, ranks)
     notes = []
     if chosen[0].format == "tracebind":
         from .recorded import folder_notes

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import asdict
-from typing import Any
 
+from ..tables import Row
 from . import RankStreams
 from .critical_path import CriticalPath
 from .events import DeviceEvent
 from .races import Race
 from .waits import Wait
 
-Row = dict[str, Any]
 _LARGEST = 10
 
 

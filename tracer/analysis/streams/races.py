@@ -152,7 +152,7 @@ def _writes_to_an_argument(
 ) -> bool:
     if trace.apis.get(api or "", {}).get("writes"):
         return True
-    config = None if config_id is None else trace.config(config_id, folded=False)
+    config = trace.config(config_id, folded=False)
     return config is not None and dict(config.kwargs).get("out") is not None
 
 

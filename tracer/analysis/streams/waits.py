@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from ..tables import Row
 from ..trace import Trace
 from .events import DeviceEvent, Process, StreamKey, latest
-
-_Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def load_waits(trace: Trace, process: Process) -> list[Wait]:
 
 
 class _Matcher:
-    def __init__(self, process: Process, rows: list[_Row]) -> None:
+    def __init__(self, process: Process, rows: list[Row]) -> None:
         self._process = process
         self._rows = rows
         self._records = {r["event_id"]: r for r in rows if r["op"] == "record"}
@@ -84,7 +82,7 @@ class _Matcher:
             else:
                 yield self._blocking(row)
 
-    def _measured(self, row: _Row) -> Wait:
+    def _measured(self, row: Row) -> Wait:
         """Our own rows give the times at which a stream reached a wait and passed it."""
         source = held = None
         source_key: StreamKey = (None, None)
@@ -99,12 +97,12 @@ class _Matcher:
         times = row["start_ns"], row["end_ns"], record["end_ns"] if record else None
         return self._wait(row, times, source_key, source, held)
 
-    def _own(self, row: _Row) -> DeviceEvent | None:
+    def _own(self, row: Row) -> DeviceEvent | None:
         if row["launch_id"] is None:
             return None
         return self._launched.get((row["launch_id"], _key(row)))
 
-    def _queued(self, row: _Row) -> Wait:
+    def _queued(self, row: Row) -> Wait:
         """Kineto times only the host's call, so the stream's wait is worked out."""
         called, returned = _call(row)
         stream = self._process.stream(_key(row))
@@ -117,7 +115,7 @@ class _Matcher:
         times = reached, passed, row["record_call_ns"]
         return self._wait(row, times, source_key, source, held)
 
-    def _blocking(self, row: _Row) -> Wait:
+    def _blocking(self, row: Row) -> Wait:
         called, returned = _call(row)
         if row["op"] == "context_sync":
             keys = [key for key in self._process.streams if key[0] == row["device"]]
@@ -130,7 +128,7 @@ class _Matcher:
         return self._wait(row, times, source_key, source, None)
 
     def _last_before(
-        self, key: StreamKey, row: _Row, passed_ns: int | None
+        self, key: StreamKey, row: Row, passed_ns: int | None
     ) -> DeviceEvent | None:
         """Where the record's call is not known, the last work that can precede it."""
         stream = self._process.stream(key)
@@ -143,7 +141,7 @@ class _Matcher:
 
     def _wait(
         self,
-        row: _Row,
+        row: Row,
         times: tuple[int, int, int | None],
         source_key: StreamKey,
         source: DeviceEvent | None,
@@ -171,17 +169,17 @@ class _Matcher:
         )
 
 
-def _key(row: _Row) -> StreamKey:
+def _key(row: Row) -> StreamKey:
     return row["device"], row["stream"]
 
 
-def _call(row: _Row) -> tuple[int, int]:
+def _call(row: Row) -> tuple[int, int]:
     if row["queued_ns"] is None or row["queued_end_ns"] is None:
         return row["start_ns"], row["end_ns"]
     return row["queued_ns"], row["queued_end_ns"]
 
 
-def _name(row: _Row) -> str:
+def _name(row: Row) -> str:
     if row["correlation"] is None and row["name"]:
         return str(row["name"])
     if row["event_id"] is not None:

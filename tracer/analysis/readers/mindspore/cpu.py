@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ....configs.values import Config
 from ...builder import Builder
 from ...part import Part, Source
+from ...units import counted
 from ..chrome.stream import EventStream, pieces
 from .op_range import tensor
 
@@ -106,7 +107,7 @@ def _finish(
     builder: Builder, source: Source, ops: list[Slice], damaged: int
 ) -> list[Part]:
     if damaged:
-        text = f"{damaged} cut or damaged events were lost"
+        text = f"left out {counted(damaged, 'cut or damaged event')}"
         builder.warn(f"{source.files[0]}: {text}", lost=damaged)
     ops.sort()
     for op, config in zip(ops, _configs(source, ops, builder), strict=True):

@@ -13,6 +13,7 @@ from ....configs.values import Config, Opaque, Tensor, Value
 from ...builder import Builder
 from ...errors import TraceError
 from ...part import Part, Source
+from ...units import counted
 from . import clock, names, records
 from .records import Loss, Record
 
@@ -144,10 +145,10 @@ def _in_ns(events: list[Event], ticks: clock.Clock, loss: Loss) -> list[Event]:
 
 def _report(builder: Builder, file: Path, loss: Loss) -> None:
     if loss.unstarted:
-        text = f"{loss.unstarted} records have no start time and were left out"
+        text = f"left out {counted(loss.unstarted, 'record')} with no start time"
         builder.warn(f"{file}: {text}", lost=loss.unstarted)
     if loss.damaged:
-        text = f"{loss.damaged} damaged records were lost"
+        text = f"left out {counted(loss.damaged, 'damaged record')}"
         builder.warn(f"{file}: {text}", lost=loss.damaged)
     if loss.unread_bytes:
         text = (
