@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tracebind.cli.main import main
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -55,6 +57,23 @@ def cli(tmp_path):
 
     def run(*arguments, code=0, cwd=tmp_path, env=None, timeout=300):
         return _run(["-m", "tracebind", *arguments], cwd, env, code, timeout)
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `tracebind` in this process, where the libraries are loaded already."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert stop.value.code == code, printed.out + printed.err
+        return printed
 
     return run
 

@@ -7,7 +7,6 @@ import pytest
 
 import tracebind
 from tracebind.analysis import load
-from tracebind.cli.main import main
 from tracebind.generated import numpy as np
 
 
@@ -23,24 +22,19 @@ def trace(tmp_path_factory):
 
 
 @pytest.fixture
-def run(trace, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([command, str(trace.path), *map(str, arguments)])
-        printed = capsys.readouterr()
-        assert stopped.value.code == 0, printed.err
+def run(trace, command):
+    def run(name, *arguments):
+        printed = command(name, trace.path, *arguments)
         assert f"{trace.lost:,}" in printed.err
         return printed.out
 
     return run
 
 
-@pytest.mark.parametrize("command", ["doctor", "memory", "ranks"])
-def test_commands(run, trace, command):
-    run(command)
-    assert json.loads(run(command, "--json"))["lost"] == trace.lost
+@pytest.mark.parametrize("name", ["doctor", "memory", "ranks", "streams"])
+def test_commands(run, trace, name):
+    run(name)
+    assert json.loads(run(name, "--json"))["lost"] == trace.lost
 
 
 def test_diff(run, trace):

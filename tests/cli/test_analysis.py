@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tracebind import Kernel, Profiler, RecordEvent, TracerEventType, analysis
-from tracebind.cli import _output
+from tracebind.cli import _output, _progress, _reading
 from tracebind.cli.main import main
 
 NAMES = [
@@ -45,12 +45,9 @@ def trace(tmp_path_factory):
 
 
 @pytest.fixture
-def run(capsys):
+def run(command):
     def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            main(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
+        printed = command(*arguments, code=code)
         return printed.err if code else printed.out
 
     return run
@@ -132,16 +129,16 @@ def test_steps_show_their_phases(run, trace):
 
 
 @pytest.mark.parametrize(
-    "command", [["summary", "--by", "span"], ["sql", "select name as span from spans"]]
+    "words", [["summary", "--by", "span"], ["sql", "select name as span from spans"]]
 )
-def test_names_stay_text_in_every_format(run, trace, command):
-    command = [command[0], trace, *command[1:]]
-    found = strict(run(*command, "--json"))
+def test_names_stay_text_in_every_format(run, trace, words):
+    words = [words[0], trace, *words[1:]]
+    found = strict(run(*words, "--json"))
     named = found["spans"] if isinstance(found, dict) else found
     assert sorted(row["span"] for row in named) == sorted(NAMES)
-    cells = {row["span"] for row in csv.DictReader(io.StringIO(run(*command, "--csv")))}
+    cells = {row["span"] for row in csv.DictReader(io.StringIO(run(*words, "--csv")))}
     assert cells == {*NAMES[:3], "'=1+1", *NAMES[4:6], "\\x1b[2J[red]"}
-    table = run(*command)
+    table = run(*words)
     assert "\x1b" not in table and "two\\nlines" in table and "[red]" in table
 
 
@@ -170,6 +167,7 @@ def test_sql_joins_and_lists_the_tables(run, trace):
         (["summary", "--by", "step", "--sort", "p99"], "cannot be sorted"),
         (["summary", "--json", "--csv"], "not both"),
         (["summary", "--rank", "3"], "no rank 3"),
+        (["streams", "--rank", "3"], "no rank 3"),
         (["calls", "--steps", "7"], "no step 7"),
     ],
 )
@@ -238,7 +236,7 @@ def lossy(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "command",
+    "line",
     [
         *("summary {}", "calls {}", "sql {}", "memory {}", "streams {}", "ranks {}"),
         *("doctor {}", "configs {}", "diff {} {}", "replay {} -o test_it.py"),
@@ -246,12 +244,12 @@ def lossy(tmp_path_factory):
     ],
 )
 def test_every_command_shows_how_much_was_lost(
-    lossy, command, capsys, monkeypatch, tmp_path
+    lossy, line, capsys, monkeypatch, tmp_path
 ):
     folder, lost = lossy
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit):
-        main([word.format(folder) for word in command.split()])
+        main([word.format(folder) for word in line.split()])
     assert f"lost {lost:,} records" in "".join(capsys.readouterr())
 
 
@@ -281,9 +279,9 @@ def test_slow_reading_shows_a_bar_on_a_terminal(
         return lambda done: None
 
     opened = analysis.load(trace)
-    monkeypatch.setattr(_output, "_PATIENCE_S", 0.01)
-    monkeypatch.setattr(_output, "_start_bar", start_bar)
+    monkeypatch.setattr(_progress, "_PATIENCE_S", 0.01)
+    monkeypatch.setattr(_progress, "_start_bar", start_bar)
     monkeypatch.setattr(analysis, "load", lambda *_: (started.wait(seconds), opened)[1])
     monkeypatch.setattr("sys.stderr.isatty", lambda: on_terminal)
-    assert _output.open_trace(trace) is opened
+    assert _reading.open_trace(trace) is opened
     assert started.is_set() == on_terminal

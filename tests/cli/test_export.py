@@ -4,19 +4,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.analysis.exports.traces import everything, exported
-from tracebind.cli.main import main
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(tmp_path, command):
     trace = exported(everything(), tmp_path)
 
-    def run(command, *arguments, code=0):
-        with pytest.raises(SystemExit) as stopped:
-            main([command, str(trace), *arguments])
-        printed = capsys.readouterr()
-        assert (stopped.value.code, printed.out) == (code, ""), printed.err
+    def run(name, *arguments, code=0):
+        printed = command(name, trace, *arguments, code=code)
+        assert printed.out == ""
         return printed.err
 
     return run

@@ -14,6 +14,14 @@ from tracebind.analysis.tables import SCHEMAS
 from tracebind.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[2]
+# Programs are given these and never make them, so their constructors are not promised.
+GIVEN = (
+    "DevicePythonNode",
+    "Handle",
+    "HostPythonNode",
+    "MemPythonNode",
+    "ProfilerResult",
+)
 
 
 def _parameters(name, function):
@@ -32,7 +40,7 @@ def _members(name, cls):
     if issubclass(cls, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in cls)
         return
-    if inspect.isfunction(cls.__init__):
+    if inspect.isfunction(cls.__init__) and name not in GIVEN:
         yield from _parameters(name, cls.__init__)
     fields = {key for base in cls.__mro__ for key in inspect.get_annotations(base)}
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tracebind")]

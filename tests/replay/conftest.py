@@ -3,25 +3,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tracebind.cli.main import main
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `tracebind` in this process, which has the libraries loaded already."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.out + printed.err
-        return printed
-
-    return run
-
 
 @pytest.fixture
 def replay(command, tmp_path):

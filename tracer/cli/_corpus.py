@@ -29,17 +29,15 @@ SpecOption = Annotated[
         "--spec", metavar="SPEC", help="A spec of your own, or a shipped one's name."
     ),
 ]
-ApiOption = Annotated[
-    list[str] | None,
-    typer.Option("--api", metavar="PATTERN", help="Only APIs that match."),
-]
 ExcludeOption = Annotated[
     list[str] | None,
-    typer.Option("--exclude", metavar="PATTERN", help="Not APIs that match."),
+    typer.Option("--exclude", metavar="PATTERN", help="Not this API. Repeatable."),
 ]
 DtypeOption = Annotated[
     list[str] | None,
-    typer.Option("--dtype", metavar="NAME", help="Only calls with such a tensor."),
+    typer.Option(
+        "--dtype", metavar="NAME", help="Only calls with such a tensor. Repeatable."
+    ),
 ]
 MinCallsOption = Annotated[
     int, typer.Option(min=1, metavar="N", help="Only configs that ran this often.")

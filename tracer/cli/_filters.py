@@ -7,34 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ._output import open_trace
-from ._selection import chosen_steps
+from ._reading import chosen_steps, open_trace
 
 if TYPE_CHECKING:
     from ..analysis import Trace
     from ..analysis.filters import Filter
 
 
-Apis = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--api", metavar="NAME", help="Only this API; * and ? match. Repeatable."
-    ),
-]
-Events = Annotated[
+EventOption = Annotated[
     list[str] | None,
     typer.Option("--event", metavar="TYPE", help="Only this event type. Repeatable."),
 ]
-Modules = Annotated[
+ModuleOption = Annotated[
     list[str] | None,
     typer.Option(
         "--module", metavar="PATH", help="Only this module and those in it. Repeatable."
     ),
 ]
-Steps = Annotated[
-    str | None, typer.Option("--steps", metavar="N,N-M", help="Only these steps.")
-]
-Outermost = Annotated[
+OutermostOption = Annotated[
     bool, typer.Option("--outermost", help="Leave out calls made inside another.")
 ]
 

@@ -1,4 +1,4 @@
-"""What the commands that read traces share: options, printing and progress."""
+"""Prints results and warnings, in which a trace's text stays text."""
 
 from __future__ import annotations
 
@@ -9,59 +9,15 @@ import re
 import shutil
 import sys
 import textwrap
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from . import _layout
-
-if TYPE_CHECKING:
-    from ..analysis import Trace
-
-TraceArgument = Annotated[
-    Path,
-    typer.Argument(
-        metavar="TRACE",
-        help="A tracebind, PyTorch, Paddle or MindSpore trace, or a folder of ranks.",
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
 Row = Mapping[str, Any]
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_PATIENCE_S = 0.5
-
-
-def open_trace(path: Path, rank: int | None = None) -> Trace:
-    """Load a trace, and show its warnings."""
-    from ..analysis import load
-
-    with progress("Reading", None) as advance:
-        # Readers report no progress, so it is a timer that brings the bar up.
-        timer = threading.Timer(_PATIENCE_S, advance, [0])
-        timer.start()
-        try:
-            trace = load(path, rank)
-        finally:
-            timer.cancel()
-            timer.join()
-    for text in trace.warnings:
-        warn(text)
-    return trace
-
-
-def refuse_both(as_json: bool, as_csv: bool) -> None:
-    """Fail if both formats were asked for."""
-    if as_json and as_csv:
-        raise typer.BadParameter("give --json or --csv, not both")
 
 
 def printable(text: str) -> str:
@@ -83,6 +39,13 @@ def explain(text: str) -> None:
     """Print a sentence, folded between its words on a terminal."""
     shown, room = printable(text), _room()
     print(textwrap.fill(shown, room, break_on_hyphens=False) if room else shown)
+
+
+def say_more(count: int, remedy: str) -> None:
+    """Print how many rows a table left out, and how to see them."""
+    from ..analysis.units import counted
+
+    say(f"... and {counted(count, 'more row')}; {remedy}.")
 
 
 def warn(text: str) -> None:
@@ -189,34 +152,3 @@ def _cell(key: str, value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return f"{value:,}" if key in ("calls", "launches", "count") else str(value)
-
-
-@contextmanager
-def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives `advance(count)`. A bar shows on a terminal once the work proves long."""
-    due = time.monotonic() + _PATIENCE_S if sys.stderr.isatty() else math.inf
-    done = 0
-    show: Callable[[int], None] | None = None
-
-    def advance(count: int = 1) -> None:
-        nonlocal done, show
-        done += count
-        if show is None and time.monotonic() >= due:
-            show = _start_bar(stack, label, total)
-        if show is not None:
-            show(done)
-
-    with ExitStack() as stack:
-        yield advance
-
-
-def _start_bar(
-    stack: ExitStack, label: str, total: int | None
-) -> Callable[[int], None]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = stack.enter_context(bar).add_task(escape(printable(label)), total=total)
-    return lambda done: bar.update(task, completed=done)

@@ -3,18 +3,22 @@
 import sys
 
 from . import _filters
-from ._output import TraceArgument
-from ._selection import RankOption
+from ._options import (
+    ApiOption,
+    RankOption,
+    StepsOption,
+    TraceArgument,
+)
 
 
 def command(
     trace: TraceArgument,
-    api: _filters.Apis = None,
-    event: _filters.Events = None,
-    module: _filters.Modules = None,
-    steps: _filters.Steps = None,
+    api: ApiOption = None,
+    event: _filters.EventOption = None,
+    module: _filters.ModuleOption = None,
+    steps: StepsOption = None,
     rank: RankOption = None,
-    outermost: _filters.Outermost = False,
+    outermost: _filters.OutermostOption = False,
 ) -> None:
     """Print every launch as a line of JSON, in start order."""
     from ..analysis.calls import call_lines

@@ -10,7 +10,12 @@ from typing import Annotated
 import typer
 
 from . import _corpus
-from ._output import warn
+from ._options import (
+    ApiOption,
+)
+from ._output import (
+    warn,
+)
 
 
 class Format(str, Enum):
@@ -34,7 +39,7 @@ def command(
     unused: Annotated[
         bool, typer.Option("--unused", help="List the APIs of --spec never called.")
     ] = False,
-    api: _corpus.ApiOption = None,
+    api: ApiOption = None,
     exclude: _corpus.ExcludeOption = None,
     dtype: _corpus.DtypeOption = None,
     min_calls: _corpus.MinCallsOption = 1,

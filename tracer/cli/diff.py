@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._output import JsonOption, print_json, print_table, say, warn
+from ._options import (
+    JsonOption,
+    TopOption,
+)
+from ._output import (
+    print_json,
+    print_table,
+    say,
+    say_more,
+    warn,
+)
+from ._reading import read_trace
 
 if TYPE_CHECKING:
     from ..analysis.diff import Changes
@@ -27,14 +38,13 @@ def command(
     fail_on: Annotated[
         str, typer.Option(metavar="KINDS", help="The changes that make it exit with 1.")
     ] = ",".join(_KINDS),
-    top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 20,
+    top: TopOption = 20,
     as_json: JsonOption = False,
 ) -> None:
     """Compare the counts, configs and times of two traces.
 
     Exits with 1 if a count or a config changed, or a kernel got slower.
     """
-    from ..analysis import load
     from ..analysis.diff import compare_traces
 
     kinds = {kind.strip() for kind in fail_on.split(",")} - {""}
@@ -43,7 +53,7 @@ def command(
         raise typer.BadParameter(remedy, param_hint="--fail-on")
     if not threshold > 1:
         raise typer.BadParameter("a ratio above 1, like 1.2", param_hint="--threshold")
-    old, new = load(before), load(after)
+    old, new = read_trace(before), read_trace(after)
     warnings = [
         text if text.startswith(str(path)) else f"{path}: {text}"
         for path, trace in ((before, old), (after, new))
@@ -57,8 +67,8 @@ def command(
     found = zip(_KINDS, (changes.counts, changes.configs, changes.slower), strict=True)
     failed = [kind for kind, rows in found if rows and kind in kinds]
     if as_json:
-        losses = {"lost": old.lost + new.lost, "warnings": warnings}
-        print_json({"failed": failed} | vars(changes) | losses)
+        both = {"lost": old.lost + new.lost, "warnings": warnings}
+        print_json({"failed": failed} | vars(changes) | both)
     else:
         _show(changes, top)
         say(f"Changed: {', '.join(failed)}." if failed else "No regression.")
@@ -100,5 +110,5 @@ def _section(
         return
     print_table(rows[:top], columns, f"{title}:")
     if rows[top:]:
-        say(f"... and {len(rows) - top:,} more")
+        say_more(len(rows) - top, "--json lists them")
     say()

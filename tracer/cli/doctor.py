@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._output import JsonOption, TraceArgument, print_json, say, warn
-from ._selection import RankOption
+from ._options import (
+    JsonOption,
+    RankOption,
+    TraceArgument,
+)
+from ._output import (
+    print_json,
+    say,
+    warn,
+)
+from ._reading import losses, read_trace
 
 if TYPE_CHECKING:
     from ..analysis.doctor import Process, Thread
@@ -26,29 +35,25 @@ _IDLE_THREADS_SHOWN = 8
 def command(
     trace: TraceArgument,
     last: Annotated[
-        int, typer.Option(min=0, help="Earlier launches to show for each thread.")
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Earlier launches to show for each thread."
+        ),
     ] = 5,
     rank: RankOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what each thread of a crashed, hung or live process was running."""
-    from ..analysis import load
     from ..analysis.doctor import examine
 
     read_ns = time.monotonic_ns()
-    loaded = load(trace, rank)
+    loaded = read_trace(trace, rank)
     for text in loaded.warnings:
         if "`tracebind doctor`" not in text:
             warn(text)
     processes = examine(loaded, last, read_ns)
     if as_json:
-        print_json(
-            {
-                "processes": [asdict(process) for process in processes],
-                "lost": loaded.lost,
-                "warnings": loaded.warnings,
-            }
-        )
+        print_json({"processes": list(map(asdict, processes))} | losses(loaded))
         return
     for process in processes:
         _show_process(process, loaded.format == "tracebind")

@@ -9,8 +9,16 @@ from typing import Annotated
 
 import typer
 
-from ._output import TraceArgument, open_trace, printable, progress
-from ._selection import RankOption, chosen_steps
+from ._options import (
+    RankOption,
+    StepsOption,
+    TraceArgument,
+)
+from ._output import (
+    printable,
+)
+from ._progress import progress
+from ._reading import chosen_steps, open_trace
 
 
 class Format(str, Enum):
@@ -35,9 +43,7 @@ def command(
         Format | None,
         typer.Option(help="[default: by PATH's ending: .json, .pftrace or .parquet]"),
     ] = None,
-    steps: Annotated[
-        str | None, typer.Option(metavar="N,N-N", help="Only these steps.")
-    ] = None,
+    steps: StepsOption = None,
     rank: RankOption = None,
 ) -> None:
     """Write a trace as Chrome JSON, in Perfetto's own format, or as Parquet."""

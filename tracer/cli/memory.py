@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._output import (
+from ._options import (
     JsonOption,
+    RankOption,
+    TopOption,
     TraceArgument,
-    open_trace,
+)
+from ._output import (
     print_json,
     print_table,
     say,
     warn,
 )
-from ._selection import RankOption
+from ._reading import losses, open_trace
 
 if TYPE_CHECKING:
     from ..analysis.memory import Place
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 
 def command(
     trace: TraceArgument,
-    top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 10,
+    top: TopOption = 10,
     rank: RankOption = None,
     as_json: JsonOption = False,
     details: Annotated[
@@ -38,8 +41,7 @@ def command(
     if not places:
         warn(f"{trace}: no memory events; record with profile_memory=True")
     if as_json or details:
-        found: dict[str, Any] = {"places": [vars(place) for place in places]}
-        print_json(found | {"lost": loaded.lost, "warnings": loaded.warnings})
+        print_json({"places": list(map(vars, places))} | losses(loaded))
         return
     for place in places:
         _show(place, top)

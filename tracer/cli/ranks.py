@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ._output import (
+from ._options import (
     JsonOption,
+    TopOption,
     TraceArgument,
+)
+from ._output import (
     print_json,
     print_table,
-    progress,
     say,
     warn,
 )
+from ._progress import progress
 
 if TYPE_CHECKING:
     from ..analysis.ranks import Comparison
@@ -48,9 +51,13 @@ def command(
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option(min=1, help="Local processes.  [default: one a core, at most 8]"),
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Local processes.  [default: one a core, at most 8]",
+        ),
     ] = None,
-    top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 16,
+    top: TopOption = 16,
     as_json: JsonOption = False,
 ) -> None:
     """Put ranks on one clock, match their collectives and name the late one.

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import _corpus
-from ._output import progress, say, warn
+from ._options import (
+    ApiOption,
+)
+from ._output import (
+    say,
+    warn,
+)
+from ._progress import progress
 
 if TYPE_CHECKING:
     from ..replay.cases import Plan
@@ -53,7 +60,7 @@ def command(
     seed: Annotated[
         int, typer.Option(min=0, max=2**31, help="Gives other input values.")
     ] = 0,
-    api: _corpus.ApiOption = None,
+    api: ApiOption = None,
     exclude: _corpus.ExcludeOption = None,
     dtype: _corpus.DtypeOption = None,
     min_calls: _corpus.MinCallsOption = 1,
@@ -62,6 +69,7 @@ def command(
     top: _corpus.TopOption = None,
 ) -> None:
     """Turn recorded calls into a pytest module that needs only their library."""
+    from ..analysis.units import counted
     from ..replay.cases import plan_cases
     from ..replay.catalog import Catalog
     from ..replay.errors import ReplayError
@@ -102,13 +110,15 @@ def command(
     with progress("Formatting", len(plan.cases)) as advance:
         write_module(plan, output, sources, options, advance)
     skipped = plan.skipped.total()
-    tests = f"{len(plan.cases):,} test{'s' * (len(plan.cases) != 1)}"
+    tests = counted(len(plan.cases), "test")
     say(f"{output}: {tests}, {skipped:,} skipped; {plan.refused.total():,} refused")
 
 
 def _report(plan: Plan) -> None:
+    from ..analysis.units import counted
+
     for (api, reason), count in plan.refused.most_common(_MAX_LISTED):
-        warn(f"refused {api[:200]} ({count:,} config{'s' * (count != 1)}): {reason}")
+        warn(f"refused {api[:200]} ({counted(count, 'config')}): {reason}")
     if len(plan.refused) > _MAX_LISTED:
         warn(f"refused {len(plan.refused) - _MAX_LISTED:,} more APIs")
     for reason, count in plan.skipped.most_common(_MAX_LISTED):

@@ -8,8 +8,15 @@ from typing import Annotated
 
 import typer
 
-from ._output import TraceArgument, open_trace, printable, progress
-from ._selection import RankOption, chosen_steps
+from ._options import (
+    RankOption,
+    TraceArgument,
+)
+from ._output import (
+    printable,
+)
+from ._progress import progress
+from ._reading import chosen_steps, open_trace
 
 
 def command(
@@ -20,7 +27,7 @@ def command(
     ] = Path("report.html"),
     steps: Annotated[
         str | None,
-        typer.Option(metavar="N,N-N", help="Draw only these steps in the timeline."),
+        typer.Option(metavar="N,N-M", help="Draw only these steps in the timeline."),
     ] = None,
     rank: RankOption = None,
 ) -> None:

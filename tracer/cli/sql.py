@@ -5,17 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from ._output import (
+from ._options import (
     CsvOption,
     JsonOption,
     TraceArgument,
-    open_trace,
+    refuse_both,
+)
+from ._output import (
     print_csv,
     print_json,
     print_table,
-    refuse_both,
     say,
 )
+from ._reading import open_trace
 
 
 def command(

@@ -6,16 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
-from ._output import (
+from ._options import (
     JsonOption,
+    RankOption,
     TraceArgument,
+)
+from ._output import (
     explain,
-    open_trace,
     print_json,
     print_table,
     say,
+    say_more,
 )
-from ._selection import chosen_steps
+from ._reading import chosen_steps, losses, open_trace
 
 _ROWS = 10
 # C++ kernels have names of many hundred characters.
@@ -29,8 +32,9 @@ def command(
     as_json: JsonOption = False,
     steps: Annotated[
         str | None,
-        typer.Option(metavar="3,5-8", help="Only device work launched in these steps."),
+        typer.Option(metavar="N,N-M", help="Only device work launched in these steps."),
     ] = None,
+    rank: RankOption = None,
     path: Annotated[
         bool, typer.Option("--path", help="List the critical path piece by piece.")
     ] = False,
@@ -39,16 +43,16 @@ def command(
     from ..analysis.streams import analyse_streams
     from ..analysis.streams.plain import to_plain
 
-    loaded = open_trace(trace)
+    loaded = open_trace(trace, rank)
     results = analyse_streams(loaded, chosen_steps(loaded, steps))
     ranks = [to_plain(result, segments=path) for result in results]
     if as_json:
-        print_json({"ranks": ranks})
+        print_json({"ranks": ranks} | losses(loaded))
         return
-    for number, rank in enumerate(ranks):
+    for number, plain in enumerate(ranks):
         if number:
             say()
-        _print_rank(rank)
+        _print_rank(plain)
 
 
 def _print_rank(rank: dict[str, Any]) -> None:
@@ -100,7 +104,7 @@ def _print_first(
         say()
         print_table(_shortened(rows[:_ROWS]), columns, title)
     if len(rows) > _ROWS:
-        say(f"and {len(rows) - _ROWS} more, which --json lists")
+        say_more(len(rows) - _ROWS, "--json lists them")
 
 
 def _shortened(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

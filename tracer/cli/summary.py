@@ -7,19 +7,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from . import _filters
-from ._output import (
+from ._options import (
+    ApiOption,
     CsvOption,
     JsonOption,
+    RankOption,
+    StepsOption,
     TraceArgument,
+    refuse_both,
+)
+from ._output import (
     explain,
     print_csv,
     print_json,
     print_table,
-    progress,
-    refuse_both,
     say,
+    say_more,
 )
-from ._selection import RankOption
+from ._progress import progress
+from ._reading import losses
 
 if TYPE_CHECKING:
     from ..analysis import Trace
@@ -61,12 +67,12 @@ def command(
             help=f"Rows to show, or 0 for all. A table shows {_TABLE_ROWS}; JSON and CSV show all.",
         ),
     ] = None,
-    api: _filters.Apis = None,
-    event: _filters.Events = None,
-    module: _filters.Modules = None,
-    steps: _filters.Steps = None,
+    api: ApiOption = None,
+    event: _filters.EventOption = None,
+    module: _filters.ModuleOption = None,
+    steps: StepsOption = None,
     rank: RankOption = None,
-    outermost: _filters.Outermost = False,
+    outermost: _filters.OutermostOption = False,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
 ) -> None:
@@ -133,15 +139,13 @@ def _facts(summary: Summary, trace: Trace) -> dict[str, Any]:
         "covered_ns": summary.covered_ns,
         "covered_pct": summary.covered_pct,
         "device_ns": summary.device_ns,
-        "lost": trace.lost,
         "notes": summary.notes,
-        "warnings": trace.warnings,
+        **losses(trace),
     }
 
 
 def _print_rows(summary: Summary, columns: list[str], sort: str | None) -> None:
     from ..analysis.steps import PHASES
-    from ..analysis.units import counted
 
     if not (rows := [_shown(row) for row in summary.rows]):
         return
@@ -154,7 +158,7 @@ def _print_rows(summary: Summary, columns: list[str], sort: str | None) -> None:
         headings["communication_ns"] = "comm"
     print_table(rows, headings, spare=spare)
     if hidden := summary.groups - len(rows):
-        say(f"... and {counted(hidden, 'more row')}; --top 0 shows all.")
+        say_more(hidden, "--top 0 shows all")
     say()
 
 
