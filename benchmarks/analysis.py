@@ -6,7 +6,6 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,7 +21,14 @@ from tracebind.analysis.exports import export
 from tracebind.analysis.summary import summarize
 
 from .exports import record
-from .harness import Row, interleave, timed
+from .harness import (
+    PEAK,
+    Row,
+    interleave,
+    python,
+    skip,
+    timed,
+)
 
 ADDS = 100_000
 SMALL, LARGE = 1_000_000, 10_000_000
@@ -32,15 +38,13 @@ GPU_TRACE = SAMPLES / "kineto_gpu" / "negative_queue_length_values_check"
 _GROUP_BY = (
     "select {}, count(*), sum(duration_ns), sum(self_ns) from launches group by 1"
 )
-# The kernel's own count of the peak, because getrusage's begins at the parent's size.
-_PEAK = r"""
-import re, sys
-from pathlib import Path
+_SUMMARY = PEAK + """
+import sys
 from tracebind.cli.main import main
 try:
     main(["summary", sys.argv[1]])
 finally:
-    print(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(peak_mib())
 """
 _LOAD_WITH_HTA = """
 import sys, time
@@ -60,18 +64,14 @@ def rows() -> Iterator[Row]:
         yield from _beside_torch(Path(scratch))
 
 
-def _skip(what: str, reason: str) -> None:
-    print(f"  {what}: skipped, as {reason}", flush=True)
-
-
 def _beside_hta() -> Iterator[Row]:
     label = "loading a GPU trace, speed-up over HolisticTraceAnalysis"
-    python = shutil.which(os.environ.get("TRACEBIND_HTA_PYTHON", ""))
-    if not python:
-        return _skip(label, "TRACEBIND_HTA_PYTHON names no Python that has it")
+    with_hta = shutil.which(os.environ.get("TRACEBIND_HTA_PYTHON", ""))
+    if not with_hta:
+        return skip(label, "TRACEBIND_HTA_PYTHON names no Python that has it")
     if not GPU_TRACE.is_dir():
-        return _skip(label, "the sample files are not beside this checkout")
-    command = [python, "-c", _LOAD_WITH_HTA, str(GPU_TRACE)]
+        return skip(label, "the sample files are not beside this checkout")
+    command = [with_hta, "-c", _LOAD_WITH_HTA, str(GPU_TRACE)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
         command, stderr=subprocess.DEVNULL, text=True, **pipes
@@ -122,8 +122,7 @@ def _summaries(folder: Path) -> Iterator[Row]:
         times["large"] / times["by id"],
         detail=f"{times['by id']:.3f} s; a summary also nests calls and finds percentiles",
     )
-    printed = subprocess.check_output([sys.executable, "-c", _PEAK, str(large)])
-    peak = int(printed.split()[-1]) / 1024
+    peak = float(python("-c", _SUMMARY, large).split()[-1])
     yield Row("summary of 10 million launches: memory", peak, "MiB", at_most=1024)
     yield Row(
         "summary, ten times the launches: time",
@@ -136,7 +135,7 @@ def _summaries(folder: Path) -> Iterator[Row]:
 def _beside_torch(folder: Path) -> Iterator[Row]:
     label = "100,000 torch.add"
     if not find_spec("torch"):
-        return _skip(label, "PyTorch is not installed")
+        return skip(label, "PyTorch is not installed")
     stages: dict[str, list[float]] = {"ours": [], "theirs": []}
 
     def case(name: str, run: Callable[[Path, int], tuple[float, float]]) -> float:

@@ -14,10 +14,13 @@ import paddle
 import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from viztracer import VizTracer
 
-import tracebind
-from benchmarks.harness import Row, interleave
+from .harness import (
+    Row,
+    interleave,
+    recording,
+    under_viztracer,
+)
 
 Tool = Callable[[], AbstractContextManager[object]]
 Work = Callable[[], object]
@@ -41,24 +44,6 @@ class CheapestMode(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         return func._op(*args, **kwargs)
-
-
-@contextmanager
-def _captured(framework: str) -> Iterator[None]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        tracebind.Profiler(folder, capture=framework),
-    ):
-        yield
-
-
-@contextmanager
-def _viztracer() -> Iterator[None]:
-    tracer = VizTracer(verbose=0, register_global=False)
-    tracer.start()
-    yield
-    tracer.stop()
-    tracer.clear()
 
 
 @contextmanager
@@ -121,7 +106,7 @@ def _op_rows() -> Iterator[Row]:
     tools: dict[str, Tool] = {
         "bare": nullcontext,
         "empty": EmptyMode,
-        "ours": partial(_captured, "torch"),
+        "ours": partial(recording, capture="torch"),
     }
     # An op that is not pointwise has lazy conjugation switched back on for it.
     for op in (torch.add, torch.mm):
@@ -162,12 +147,12 @@ def _torch_rows() -> Iterator[Row]:
     ours = 'capture="torch"'
     tools: dict[str, Tool] = {
         "untraced": nullcontext,
-        ours: partial(_captured, "torch"),
+        ours: partial(recording, capture="torch"),
         "the cheapest dispatch mode": CheapestMode,
         "torch.profiler with shapes": partial(
             torch.profiler.profile, record_shapes=True
         ),
-        "viztracer": _viztracer,
+        "viztracer": under_viztracer,
         "cProfile": cProfile.Profile,
     }
     small = _torch_step(width=32, batch=4, length=16)
@@ -191,7 +176,7 @@ def _paddle_rows() -> Iterator[Row]:
     step()
     tools: dict[str, Tool] = {
         "untraced": nullcontext,
-        'capture="paddle"': partial(_captured, "paddle"),
+        'capture="paddle"': partial(recording, capture="paddle"),
         "Paddle's profiler": _paddle_profiler,
     }
     # Both do most of their work as they stop.

@@ -15,13 +15,18 @@ from pathlib import Path
 from typing import Any
 
 import tracebind
-from benchmarks.harness import Row, interleave, timed
 from tracebind.configs.distinct import Distinct
 from tracebind.configs.files import read_calls
 from tracebind.configs.paddle_text import format_paddle
 from tracebind.configs.strides import row_major
 from tracebind.configs.text import format_config, parse_config
 from tracebind.configs.values import Config, Named, Tensor
+
+from .harness import (
+    Row,
+    interleave,
+    timed,
+)
 
 _LINES = 2000
 _CALLS = 3000

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +14,13 @@ import numpy as np
 
 import tracebind
 
-from .harness import Row, interleave, timed
+from .harness import (
+    Row,
+    interleave,
+    python,
+    skip,
+    timed,
+)
 
 _LAUNCHES = 2000
 _SPEC = """
@@ -49,8 +54,7 @@ def _opencl(folder: Path) -> Iterator[Row]:
 
         context = cl.create_some_context(interactive=False)
     except Exception as error:
-        print(f"Skipping OpenCL: {error}", file=sys.stderr)
-        return
+        return skip("OpenCL", f"no context could be made: {error}")
     queue = cl.CommandQueue(
         context, properties=cl.command_queue_properties.PROFILING_ENABLE
     )
@@ -91,8 +95,7 @@ def _opencl(folder: Path) -> Iterator[Row]:
 
 def _pipeline(folder: Path) -> Iterator[Row]:
     (folder / "spec.yaml").write_text(_SPEC, encoding="utf-8")
-    command = [sys.executable, "-m", "tracebind", "generate", "spec.yaml", "--out", "."]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    python("-m", "tracebind", "generate", folder / "spec.yaml", "--out", folder)
     sys.path.insert(0, str(folder))
     try:
         pipeline = importlib.import_module("benchmark_pipeline")

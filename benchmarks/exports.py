@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -18,21 +16,26 @@ from tracebind.analysis.exports import export
 from tracebind.analysis.report import write_report
 from tracebind.generated import numpy as traced_numpy
 
-from .harness import Row, interleave, timed
+from .harness import (
+    PEAK,
+    Row,
+    interleave,
+    python,
+    timed,
+)
 
 SMALL, LARGE = 200_000, 2_000_000
 REPORTED = 1_000_000
 FORMATS = ("chrome", "perfetto", "parquet")
 
-# A fresh process, since a peak cannot be reset. The kernel's own count is used because
-# getrusage's begins at the size of the parent.
-_PEAK = """
-import re, sys
+# A fresh process, since a peak cannot be reset.
+_EXPORT = PEAK + """
+import sys
 from pathlib import Path
 from tracebind.analysis import load
 from tracebind.analysis.exports import export
 export(load(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
-print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+print(peak_mib())
 """
 
 
@@ -69,8 +72,7 @@ def _export(trace: Path, output: Path, format: str) -> float:
 
 
 def _peak_mib(trace: Path, output: Path, format: str) -> float:
-    command = [sys.executable, "-c", _PEAK, str(trace), str(output), format]
-    return int(subprocess.check_output(command)) / 1024
+    return float(python("-c", _EXPORT, trace, output, format))
 
 
 def _growth(traces: dict[int, Path], output: Path, format: str) -> Iterator[Row]:

@@ -9,8 +9,12 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Row, interleave, timed
-from benchmarks.launch import recorded
+from .harness import (
+    Row,
+    interleave,
+    recorded,
+    timed,
+)
 
 CALLS = 20_000
 

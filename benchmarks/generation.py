@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .harness import Row, interleave, timed
+from .harness import (
+    Row,
+    interleave,
+    python,
+    timed,
+)
 
 _SPECS = Path(__file__).parent.parent / "specs"
 _LIBRARIES = {"numpy": "numpy", "torch": "torch", "aten": "torch", "paddle": "paddle"}
@@ -27,17 +29,6 @@ print(middle - start, time.perf_counter() - middle)
 """
 
 
-def _python(*arguments: object, **environment: str) -> str:
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command,
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout
-
-
 def _generation(folder: Path) -> Iterator[Row]:
     spec, out = folder / "aten.yaml", folder / "out"
     shutil.copy(_SPECS / "aten.yaml", spec)
@@ -45,7 +36,7 @@ def _generation(folder: Path) -> Iterator[Row]:
 
     def generate() -> None:
         command = ("-m", "tracebind", "generate", spec, "--out", out)
-        _python(*command, XDG_CACHE_HOME=str(folder / "cache"))
+        python(*command, XDG_CACHE_HOME=str(folder / "cache"))
 
     def cold() -> float:
         shutil.rmtree(out, ignore_errors=True)
@@ -62,7 +53,7 @@ def _generation(folder: Path) -> Iterator[Row]:
     def black() -> float:
         # The generator uses one core and does not compare syntax trees; nor does this.
         options = ("--check", "--fast", "--no-cache", "--workers=1", "-t", "py310")
-        return timed(lambda: _python("-m", "black", *options, out))
+        return timed(lambda: python("-m", "black", *options, out))
 
     def files() -> dict[Path, bytes]:
         return {path: path.read_bytes() for path in out.rglob("*.py")}
@@ -91,7 +82,7 @@ def _import(binding: str, library: str) -> Row:
     script = _IMPORT.format(binding=binding, library=library)
     # The first run writes the bytecode that an install would have written.
     runs = [
-        _python("-c", script, PYTHONDONTWRITEBYTECODE="").split()[-2:] for _ in range(4)
+        python("-c", script, PYTHONDONTWRITEBYTECODE="").split()[-2:] for _ in range(4)
     ]
     bare, added = (
         statistics.median(map(float, s)) for s in zip(*runs[1:], strict=True)

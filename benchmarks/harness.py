@@ -1,11 +1,27 @@
-"""Interleaved timing, and the row that every benchmark reports."""
+"""What benchmarks share: their rows, interleaved timing and the tools compared."""
 
 from __future__ import annotations
 
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
+
+import tracebind
+
+# Defines `peak_mib()` for a script. The kernel's own count is used because getrusage's
+# begins at the size of the parent.
+PEAK = """
+def peak_mib():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if "VmHWM" in line) / 1024
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,10 @@ class Row:
         return "" if self.at_least is None else f">= {self.at_least:.4g}"
 
 
+def skip(what: str, reason: str) -> None:
+    print(f"  {what}: skipped, as {reason}", flush=True)
+
+
 def timed(work: Callable[[], object]) -> float:
     """Seconds that one run of `work` takes."""
     start = time.perf_counter()
@@ -56,3 +76,41 @@ def interleave(
         for name in names[first:] + names[:first]:
             samples[name].append(cases[name]())
     return {name: statistics.median(samples[name][warm_up:]) for name in names}
+
+
+def python(*arguments: object, **environment: str) -> str:
+    """What a fresh interpreter prints."""
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(
+        command,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        raise RuntimeError(f"a benchmark's process failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+@contextmanager
+def recording(**options: Any) -> Iterator[None]:
+    """A profiler whose trace is thrown away."""
+    with tempfile.TemporaryDirectory() as folder, tracebind.Profiler(folder, **options):
+        yield
+
+
+def recorded(measure: Callable[[], float], **options: Any) -> float:
+    with recording(**options):
+        return measure()
+
+
+@contextmanager
+def under_viztracer() -> Iterator[None]:
+    from viztracer import VizTracer
+
+    tracer = VizTracer(verbose=0, register_global=False)
+    tracer.start()
+    yield
+    tracer.stop()
+    tracer.clear()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from benchmarks.harness import Row
+from .harness import (
+    Row,
+    python,
+)
 
 # Each binding, its library, and the wrapper whose first use is counted with the import.
 BINDINGS = {
@@ -33,9 +34,7 @@ print(middle - start, time.perf_counter() - middle)
 
 
 def _measure(script: str, bytecode: str) -> tuple[float, float]:
-    command = [sys.executable, "-c", script, bytecode]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    library, binding = map(float, done.stdout.split()[-2:])
+    library, binding = map(float, python("-c", script, bytecode).split()[-2:])
     return library, binding
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import cProfile
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -16,8 +14,16 @@ from typing import Any
 import numpy
 
 import tracebind
-from benchmarks.harness import Row, interleave, timed
 from tracebind.generated import numpy as traced
+
+from .harness import (
+    PEAK,
+    Row,
+    interleave,
+    python,
+    recorded,
+    timed,
+)
 
 # Long enough that the trace's file grows, which is part of a launch's cost.
 CALLS = 200_000
@@ -33,22 +39,18 @@ FEATURES: dict[str, dict[str, Any]] = {
     "record_addresses=True": {"record_addresses": True},
 }
 
-MEMORY_PROGRAM = """
-import itertools, sys, time, numpy, tracebind
+MEMORY_PROGRAM = PEAK + """
+import itertools, sys, numpy, tracebind
 from tracebind.generated.numpy import add
-
-def peak():
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if "VmHWM" in line)
 
 a, count = numpy.ones((4, 4)), int(sys.argv[2])
 others = map(float, range(count)) if sys.argv[3] == "new" else itertools.repeat(a, count)
 add(a, a)
-before = peak()
+before = peak_mib()
 with tracebind.Profiler(sys.argv[1]):
     for other in others:
         add(a, other)
-print((peak() - before) / 1024)
+print(peak_mib() - before)
 """
 
 
@@ -60,11 +62,6 @@ def loop(function: Callable[..., object], calls: int = CALLS) -> float:
             function(a, b)
 
     return timed(work) / calls * 1e9
-
-
-def recorded(measure: Callable[[], float], **options: Any) -> float:
-    with tempfile.TemporaryDirectory() as folder, tracebind.Profiler(folder, **options):
-        return measure()
 
 
 def _against(label: str, times: dict[str, float], at_most: float | None = None) -> Row:
@@ -177,15 +174,7 @@ def _stop_milliseconds(launches: int) -> float:
 
 def _memory(launches: int, arguments: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-c",
-            MEMORY_PROGRAM,
-            folder,
-            str(launches),
-            arguments,
-        ]
-        return float(subprocess.check_output(command))
+        return float(python("-c", MEMORY_PROGRAM, folder, launches, arguments))
 
 
 def _storage_rows() -> Iterator[Row]:

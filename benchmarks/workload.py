@@ -5,17 +5,23 @@ from __future__ import annotations
 import cProfile
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from types import ModuleType
 
 import numpy
-from viztracer import VizTracer
 
-from benchmarks.harness import Row, interleave, timed
-from benchmarks.launch import recorded
 from examples import transformer
 from tracebind.generated import numpy as traced
+
+from .harness import (
+    Row,
+    interleave,
+    recorded,
+    timed,
+    under_viztracer,
+)
 
 SIZES = {
     "tiny": (transformer.Size(batch=1, tokens=8, width=16, vocabulary=64), 40),
@@ -31,25 +37,17 @@ def _transformer_rows(name: str, size: transformer.Size, passes: int) -> Iterato
         work = partial(transformer.forward, np, model, tokens)
         return sum(timed(work) for _ in range(passes)) / passes
 
-    def under_cprofile() -> float:
-        with cProfile.Profile():
+    def under(tool: Callable[[], AbstractContextManager[object]]) -> float:
+        with tool():
             return run(numpy)
-
-    def under_viztracer() -> float:
-        tracer = VizTracer(verbose=0, register_global=False)
-        tracer.start()
-        seconds = run(numpy)
-        tracer.stop()
-        tracer.clear()
-        return seconds
 
     times = interleave(
         {
             "untraced": partial(run, numpy),
             "wrappers, not recording": partial(run, traced),
             "recording arguments": partial(recorded, partial(run, traced)),
-            "cProfile": under_cprofile,
-            "viztracer": under_viztracer,
+            "cProfile": partial(under, cProfile.Profile),
+            "viztracer": partial(under, under_viztracer),
         },
         rounds=25,
     )
