@@ -3,11 +3,11 @@
 import multiprocessing
 import threading
 import time
-import types
 
 import pytest
 
 import tracebind
+from tests.capture.patching import members, replaced
 from tracebind.analysis import load
 
 paddle = pytest.importorskip("paddle", reason="needs Paddle")
@@ -130,21 +130,12 @@ def test_capture_patches_nothing(captured):
     owners = [paddle, paddle.Tensor, nn.Layer, nn.functional, paddle.io.DataLoader]
     owners += [getattr(paddle.optimizer, name) for name in paddle.optimizer.__all__]
 
-    def members():
-        return {
-            (owner.__name__, name): value
-            for owner in owners
-            for name, value in vars(owner).items()
-            if not isinstance(value, types.ModuleType)
-        }
-
     step = training()
-    before = members()
+    before = members(owners)
     with captured("paddle", profile_memory=True):
         step()
-        during = members()
-    for now in (during, members()):
-        assert [key for key, value in before.items() if now[key] is not value] == []
+        during = members(owners)
+    assert replaced(before, during) == replaced(before, members(owners)) == []
     assert not paddle.profiler.utils.in_profiler_mode()
 
 

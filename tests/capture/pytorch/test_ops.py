@@ -4,7 +4,6 @@ import gc
 import importlib
 import signal
 import textwrap
-import types
 import warnings
 import weakref
 from collections import Counter
@@ -12,6 +11,7 @@ from collections import Counter
 import pytest
 
 import tracebind
+from tests.capture.patching import members, replaced
 from tracebind.analysis import load
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -318,22 +318,13 @@ def test_capture_patches_nothing_and_leaves_no_hook(captured):
     owners += [torch._C, torch._C.TensorBase, torch._ops.OpOverload, torch.linalg]
     owners += [torch.optim.Optimizer, torch.optim.AdamW, torch.utils.data.DataLoader]
 
-    def members():
-        return {
-            (owner.__name__, name): value
-            for owner in owners
-            for name, value in vars(owner).items()
-            if not isinstance(value, types.ModuleType)
-        }
-
     step = training()
     step()
-    before, filters = members(), list(warnings.filters)
+    before, filters = members(owners), list(warnings.filters)
     with captured(profile_memory=True):
         step()
-        during = members()
-    for now in (during, members()):
-        assert [key for key, value in before.items() if now[key] is not value] == []
+        during = members(owners)
+    assert replaced(before, during) == replaced(before, members(owners)) == []
     assert not nn.modules.module._has_any_global_hook()
     assert warnings.filters == filters
 
