@@ -90,3 +90,29 @@ def test_every_command_is_listed_and_has_help(cli, root):
     for name in names:
         assert f"  {name} " in overview
         assert f"Usage: tracebind {name}" in cli(name, "--help").stdout
+
+
+def test_a_spawned_worker_can_send_back_the_scripts_own_class(cli, tmp_path):
+    (tmp_path / "workers.py").write_text(
+        "import multiprocessing\n"
+        "class Mine: pass\n"
+        "def work(pipe): pipe.send(Mine())\n"
+        "if __name__ == '__main__':\n"
+        "    ours, theirs = multiprocessing.Pipe()\n"
+        "    context = multiprocessing.get_context('spawn')\n"
+        "    context.Process(target=work, args=[theirs]).start()\n"
+        "    assert type(ours.recv()) is Mine\n"
+    )
+    cli("run", "workers.py")
+
+
+@pytest.mark.parametrize("program", ["app", "app/__main__.py"])
+def test_a_program_finds_python_as_it_would_without_us(cli, tmp_path, program):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(
+        "import atexit, sys\n"
+        "print(sys.argv, sys.path, __builtins__, sys.excepthook)\n"
+        "atexit.register(lambda: print(vars(sys.modules['__main__'])['sys']))\n"
+    )
+    plain = subprocess.check_output([sys.executable, program], cwd=tmp_path, text=True)
+    assert cli("run", program).stdout == plain

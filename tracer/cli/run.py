@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import errno
 import importlib.util
 import os
@@ -96,9 +97,14 @@ class UsageError(ValueError):
 
 
 def _set_import_path(name: str, module: bool) -> None:
-    sys.path[0] = os.getcwd() if module else os.path.dirname(os.path.realpath(name))
     if not module and not os.path.exists(name):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    # With a safe path, Python put no folder first for us, nor would it for a script.
+    safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
+    if not module and pkgutil.get_importer(name):
+        sys.path[: 0 if safe else 1] = [os.path.abspath(name)]
+    elif not safe:
+        sys.path[0] = os.getcwd() if module else os.path.dirname(os.path.realpath(name))
     # Only the first part is looked for, since finding the rest would run its code.
     first = name.partition(".")[0]
     if module and not (first and importlib.util.find_spec(first)):
@@ -114,11 +120,16 @@ def _execute(name: str, module: bool) -> None:
     """An error ends the program as it would under `python`, not as bad input."""
     # It stays `__main__` after its last line, for its threads and exit handlers.
     main = sys.modules["__main__"] = ModuleType("__main__")
+    # The name under which spawned workers send back the program's own classes.
+    sys.modules["__mp_main__"] = main
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    if getattr(sys.excepthook, "__module__", "").startswith("typer"):
+        sys.excepthook = sys.__excepthook__
     try:
         if module:
             runpy._run_module_as_main(name)  # type: ignore[attr-defined]
         elif pkgutil.get_importer(name):
-            runpy.run_path(name, run_name="__main__")
+            runpy._run_module_as_main("__main__", False)  # type: ignore[attr-defined]
         else:
             main.__file__ = os.path.abspath(name)
             main.__loader__ = _ScriptLoader("__main__", main.__file__)
