@@ -114,6 +114,7 @@ class Profiler:
         self._data_simplification = data_simplification
         self._start_profile = start_profile
         self._session: Session | None = None
+        self._between_windows = False
         if start_profile:
             self.start()
 
@@ -176,17 +177,23 @@ class Profiler:
             ends_window = _core.step_has_calls() or not self._session.opens_cycle
         _current = None
         self._session.stop()
-        if ends_window and self._on_trace_ready:
+        if ends_window and self._on_trace_ready is not None:
             self._on_trace_ready(self)
 
     def step(self) -> None:
         """End a step and begin the next. It does nothing while not recording."""
         if self._session is None or not self._running:
             return
+        callback = self._on_trace_ready
         try:
-            if self._session.end_step() and self._on_trace_ready:
-                self._on_trace_ready(self)
+            if (
+                self._session.end_step(pause=callback is not None)
+                and callback is not None
+            ):
+                self._between_windows = True
+                callback(self)
         finally:
+            self._between_windows = False
             self._session.begin_step()
 
     def add_metadata(self, key: str, value: Any) -> None:
@@ -251,7 +258,8 @@ class Profiler:
     def _finished_trace(self) -> Path:
         if self._session is None:
             raise RuntimeError("this Profiler has not started")
-        if self._running:
+        # In `on_trace_ready` the window is whole, and a stop would cost all later ones.
+        if self._running and not self._between_windows:
             self.stop()
         return self.output_path
 
@@ -290,10 +298,14 @@ def start_from_environment() -> None:
     elif path := os.environ.get("TRACEBIND_TRACE"):
         try:
             options = dict(json.loads(os.environ.get("TRACEBIND_OPTIONS") or "{}"))
-            if "schedule" in options:
+            if "start_profile" in options:
+                raise TypeError("start_profile is not an option here")
+            if options.get("schedule") is not None:
                 options["schedule"] = Schedule(**options["schedule"])
             start_for_program(path, **options)
-        except (ValueError, TypeError, ImportError) as error:
+        except OSError as error:
+            records.warn(f"nothing is recorded, because of TRACEBIND_TRACE: {error}")
+        except (ValueError, TypeError, ImportError, RuntimeError) as error:
             records.warn(f"nothing is recorded, because of TRACEBIND_OPTIONS: {error}")
 
 

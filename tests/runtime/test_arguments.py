@@ -314,3 +314,13 @@ def test_a_registered_tensor_type(read_back, capsys):
     assert (good.shape, good.dtype, good.device) == ((4,), "int4", "npu:1")
     assert isinstance(bad, Opaque)
     assert "Matrix raised ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_the_dtype_of_an_object_with_no_shape_is_not_asked_for(read_back):
+    asked = []
+
+    class Model:
+        dtype = property(asked.append)
+
+    (value,) = read_back(Model())
+    assert ("Model" in str(value), asked) == (True, [])

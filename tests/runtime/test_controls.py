@@ -9,6 +9,7 @@ import tracebind
 from tests.runtime.reading import call, f, firsts, launches, rows, traced
 from tracebind import Profiler, RecordEvent, Schedule, TracerEventType
 from tracebind.analysis import load
+from tracebind.runtime.addresses import AddressRecorder
 
 
 def test_a_second_profiler_works_only_after_the_first(out, tmp_path):
@@ -242,7 +243,9 @@ def test_the_environment_records_an_unchanged_program(python, out):
     assert rows(out, "processes")[0].state == "closed"
 
 
-@pytest.mark.parametrize("options", ["{", "[1]", '{"nope": 1}', '{"schedule": 3}'])
+@pytest.mark.parametrize(
+    "options", ["{", "[1]", '{"nope": 1}', '{"schedule": 3}', '{"start_profile": true}']
+)
 def test_bad_options_in_the_environment_cost_only_the_trace(script, out, options):
     done = script("f()", env={"TRACEBIND_TRACE": "out", "TRACEBIND_OPTIONS": options})
     assert "nothing is recorded, because of TRACEBIND_OPTIONS" in done.stderr
@@ -257,3 +260,50 @@ def test_a_recording_from_the_environment_gives_way(script, out, tmp_path):
     """
     assert "of its own" in script(source, env={"TRACEBIND_TRACE": "out"}).stderr
     assert (firsts(out), firsts(tmp_path / "own")) == ([1], [2])
+
+
+def test_other_threads_lose_nothing_between_active_steps(script, out):
+    script("""
+        sys.setswitchinterval(1e-4)
+        with Profiler("out", schedule=tracebind.Schedule(active=2)) as profiler:
+            thread = threading.Thread(target=lambda: [f() for _ in range(100_000)])
+            thread.start()
+            while thread.is_alive():
+                profiler.step()
+    """)
+    assert load(out).count("launches") == 100_000
+
+
+def test_analysing_in_the_callback_keeps_the_later_windows(out):
+    counts = []
+
+    def on_ready(profiler):
+        assert profiler.analyse().is_dir()
+        counts.append(sum(row["calls"] for row in profiler.op_analyse("test.f")))
+
+    schedule = Schedule(wait=1, active=1)
+    with Profiler(out, schedule=schedule, on_trace_ready=on_ready) as profiler:
+        for step in range(4):
+            f(step)
+            profiler.step()
+    assert (counts, firsts(out)) == ([1, 2], [1, 3])
+
+
+def test_an_interrupted_start_leaves_nothing_running(out, monkeypatch):
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AddressRecorder, "resume", interrupt)
+        Profiler(out, record_addresses=True).start()
+    with Profiler(out) as profiler:
+        f(1)
+    assert firsts(profiler.output_path) == [1]
+
+
+def test_a_folder_of_the_users_is_not_taken_for_an_earlier_run(out, monkeypatch):
+    (out / "run-7").mkdir(parents=True)
+    monkeypatch.setattr("sys.argv", ["train.py", out])
+    with Profiler(out) as profiler:
+        f(1)
+    assert (profiler.output_path, firsts(out)) == (out, [1])

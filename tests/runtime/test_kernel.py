@@ -188,3 +188,34 @@ def test_graph_modes_nest_and_belong_to_one_thread(out):
         ("other thread", eager),
         ("static again", static),
     ]
+
+
+def test_a_target_replaced_by_its_own_wrapper_is_an_error(script):
+    source = """
+        import json
+        json.dumps = Kernel("json.dumps")
+        json.dumps(1)
+    """
+    done = script(source, code=1, timeout=60)
+    assert "RuntimeError: json.dumps was replaced by its own wrapper" in done.stderr
+
+
+def test_a_wrapper_that_knows_its_target_may_replace_it(monkeypatch):
+    kernel = Kernel("os.path.isabs")
+    assert kernel.__wrapped__ is os.path.isabs
+    monkeypatch.setattr(os.path, "isabs", kernel)
+    assert os.path.isabs("/")
+
+
+def test_a_first_call_may_come_while_python_shuts_down(python):
+    done = python("""
+        from tracebind.generated import numpy as np
+
+        class Last:
+            def __del__(self):
+                print(np.add(self.one, 2).tolist())
+
+        last = Last()
+        last.one = np.ones(1)
+    """)
+    assert (done.stdout, done.stderr) == ("[3.0]\n", "")

@@ -128,3 +128,12 @@ def test_step_addresses_needs_its_option(out):
     ):
         f()
         profiler.step_addresses()
+
+
+def test_totals_begin_again_with_the_recorder(out):
+    with tracebind.Profiler(out):
+        for address in (16, 32):
+            tracebind.enable_memory_recorder()
+            tracebind.record_memory(tracebind.TracerMemEventType.Allocate, address, 8)
+            tracebind.disable_memory_recorder()
+    assert [(row.current, row.peak) for row in rows(out, "memory")] == [(8, 8)] * 2

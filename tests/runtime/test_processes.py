@@ -200,3 +200,64 @@ def test_dataloader_workers_are_recorded(script, out, method):
     assert sorted(firsts(out)) == list(range(8))
     workers = {launch.pid for launch in launches(out)}
     assert len(workers - {span.pid for span in rows(out, "spans")}) == 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_work_that_python_waits_for_at_exit_is_recorded(script, out, method):
+    source = """
+        import multiprocessing
+
+        def work():
+            time.sleep(0.3)
+            f("child")
+            threading.Timer(0.2, f, ["its thread"]).start()
+
+        if __name__ == "__main__":
+            Profiler("out").start()
+            multiprocessing.get_context(sys.argv[1]).Process(target=work).start()
+    """
+    script(source, method)
+    assert firsts(out) == ["child", "its thread"]
+    assert [row.state for row in rows(out, "processes")] == ["closed"] * 2
+
+
+def test_a_worker_that_starts_its_own_profiler(script, out, tmp_path):
+    script("""
+        import multiprocessing
+
+        def work():
+            f(1)
+            Profiler("own").start()
+            f(2)
+
+        with Profiler("out"):
+            child = multiprocessing.get_context("fork").Process(target=work)
+            child.start()
+            child.join()
+    """)
+    assert (firsts(out), firsts(tmp_path / "own")) == ([1], [2])
+    assert "started a Profiler of its own" in " ".join(load(out).warnings)
+    assert rows(tmp_path / "own", "processes")[0].state == "closed"
+
+
+def test_long_options_reach_a_subprocess(script, out):
+    script("""
+        import subprocess
+        names = [f"torch.ops.aten.some_operator_{n}.default" for n in range(4000)]
+        child = "from tracebind import Kernel; Kernel('os.getpid')(), Kernel('os.getuid')()"
+        with Profiler("out", include_apis=["getpid", *names][::-1]):
+            subprocess.run([sys.executable, "-c", child], check=True)
+    """)
+    assert [launch.api for launch in launches(out)] == ["os.getpid"]
+
+
+def test_the_traces_of_a_late_rank_go_with_those_of_an_early_one(script, out):
+    source = """
+        for run in range(3):
+            with Profiler("out"):
+                f(run)
+    """
+    for rank in "01":
+        script(source, env={"RANK": rank, "WORLD_SIZE": "2"})
+    folders = out, out / "run-2", out / "run-3"
+    assert [firsts(folder) for folder in folders] == [[0, 0], [1, 1], [2, 2]]

@@ -99,6 +99,8 @@ def test_an_error_of_the_programs_signal_handler_is_never_swallowed(script):
             raise TimeoutError
 
         class Slow:
+            shape = ()
+
             @property
             def dtype(self):
                 signal.raise_signal(signal.SIGALRM)
@@ -212,3 +214,11 @@ def test_instants_and_counters(out):
     assert (instant.name, instant.step) == ("saved", 1)
     assert json.loads(instant.args) == {"path": "a\nb", "loss": "nan", "to": "object"}
     assert (counter.name, counter.value, counter.step) == ("loss", 0.25, 1)
+
+
+def test_a_counter_is_checked_when_off_and_silent_in_a_simulation(out):
+    with pytest.raises(TypeError, match="a name and a number"):
+        tracebind.record_counter("loss", None)
+    with tracebind.Profiler(out), tracebind.sot_simulation_mode_guard():
+        tracebind.record_counter("loss", 1)
+    assert rows(out, "counters") == []

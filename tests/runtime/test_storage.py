@@ -224,12 +224,54 @@ def test_the_flight_recorder_stays_bounded_while_workers_come_and_go(script, out
     script("""
         with Profiler("out", flight_recorder=True, timeline_limit=0.25):
             for _ in range(30):
-                if not os.fork():
-                    for _ in range(2000):
-                        f(1)
-                    os._exit(0)
-                os.wait()
+                # An idle worker, too, must pass on the count of what it discards.
+                for calls in (2000, 0):
+                    if not os.fork():
+                        for _ in range(calls):
+                            f(1)
+                        os._exit(0)
+                    os.wait()
     """)
     assert disk_bytes(out) <= 3 << 18
     overwritten = sum(process.overwritten for process in rows(out, "processes"))
     assert load(out).count("launches") + overwritten == 60_000
+
+
+def test_the_flight_recorder_goes_on_after_a_record_that_it_cannot_hold(out):
+    with Profiler(out, flight_recorder=True, timeline_limit=0.25) as profiler:
+        f(1), f(["x" * 4000] * 100), f(2)
+    assert (firsts(out), profiler.lost, load(out).lost) == ([1, 2], 1, 1)
+
+
+def test_output_to_a_closed_stream_never_lands_in_the_trace(script, out):
+    script("""
+        import contextlib
+        os.closerange(0, 3)
+        with Profiler("out", flight_recorder=True, timeline_limit=0.25):
+            for number in range(5000):
+                f(number)
+                for stream in range(3):
+                    with contextlib.suppress(OSError):
+                        os.write(stream, b"stray" * 100)
+    """)
+    assert firsts(out)[-1] == 4999
+
+
+def test_a_warning_that_cannot_be_written_leaves_the_exit_code(script):
+    source = """
+        os.dup2(os.open("/dev/full", os.O_WRONLY), 2)
+        for _ in range(2):
+            with Profiler("out", timeline_limit=0.05):
+                for number in range(5000):
+                    f(number)
+    """
+    script(source, env={"PYTHONUNBUFFERED": ""})
+
+
+def test_a_limit_on_file_size_raises_no_signal(script, out):
+    limit = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 18, 1 << 18))
+"""
+    _assert_losses_add_up(script(limit + COUNTING, "out"), out)

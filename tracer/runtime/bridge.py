@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -17,6 +18,9 @@ from .api import Api
 _UFUNC_METHODS = frozenset({"reduce", "accumulate", "reduceat", "outer", "at"})
 _EXTRAS = {"torch": "torch", "paddle": "paddle", "pyopencl": "opencl"}
 
+# A `__del__` may be a wrapper's first caller, when Python can no longer import.
+_libraries_at_exit: dict[str, ModuleType] = {}
+
 
 def connect() -> None:
     """Give the C core its callbacks."""
@@ -28,10 +32,19 @@ def connect() -> None:
         reduce=_reduce,
         decorate=_decorate,
         absorb=_absorb,
+        warn=_warn,
         span_event=TracerEventType.PythonUserDefined,
         package=os.path.dirname(os.path.dirname(__file__)) + os.sep,
         call=_call,
     )
+    atexit.register(_keep_libraries)
+
+
+def _keep_libraries() -> None:
+    # Keeping a module of the program's would change the order of its clean-up.
+    for name in ("numpy", *_EXTRAS):
+        if library := sys.modules.get(name):
+            _libraries_at_exit[name] = library
 
 
 def _call(self: _core.Kernel, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +75,7 @@ def _declare(
 
 def _import_library(name: str) -> ModuleType:
     try:
-        return import_module(name)
+        return _libraries_at_exit.get(name) or import_module(name)
     except ModuleNotFoundError as error:
         if error.name == name and name in _EXTRAS:
             error.msg += f'; install it, or the extra: pip install ".[{_EXTRAS[name]}]"'
@@ -134,6 +147,12 @@ def _decorate(span: _core.RecordEvent, function: Any) -> Any:
     from .spans import decorate
 
     return decorate(span, function)
+
+
+def _warn(text: str) -> None:
+    from .records import warn
+
+    warn(text)
 
 
 def _absorb(error: Exception, traceback: TracebackType | None, report: bool) -> bool:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import sys
+import threading
 from collections.abc import Callable
 from multiprocessing import reduction, util
 from typing import Any
@@ -51,14 +53,27 @@ def stop_inviting() -> None:
     _configuration().pop(_KEY, None)
 
 
-def at_worker_exit(function: Callable[[], None]) -> None:
-    """Workers end by `os._exit`, and drop the finalizers set before they began."""
+def at_exit(function: Callable[[], None]) -> None:
+    """Call it last in this process and in all that are forked from it.
 
-    def arrange(function: Callable[[], None]) -> None:
+    `atexit` would call it before `multiprocessing` has waited for the children, and
+    never in a worker, which ends by `os._exit`.
+    """
+
+    def arrange(*_: object) -> None:
         util.Finalize(None, function, exitpriority=-100)
 
+    # A finalizer holds for one pid, and a worker drops those set before it began.
+    os.register_at_fork(after_in_child=arrange)
     util.register_after_fork(function, arrange)
-    arrange(function)
+    arrange()
+
+
+def await_worker_threads() -> None:
+    """A worker runs its finalizers first, and only then waits for its threads."""
+    # One that failed has yet to print its error, which must not be held up.
+    if multiprocessing.parent_process() and sys.exc_info()[0] is None:
+        threading._shutdown()  # type: ignore[attr-defined]
 
 
 def _reduce_for_child(kernel: _core.Kernel) -> tuple[Any, ...]:

@@ -123,10 +123,10 @@ def attribute(owner: object, name: str) -> Any:
 
 
 def _array_like(array: object) -> bytes:
-    dtype = attribute(array, "dtype")
-    if dtype is None or not isinstance(
-        shape := attribute(array, "shape"), tuple | list
-    ):
+    # The shape comes first, since a model may work out a `dtype` from its weights.
+    shape = attribute(array, "shape")
+    dtype = attribute(array, "dtype") if isinstance(shape, tuple | list) else None
+    if dtype is None:
         return b""
     facts = {"shape": shape, "dtype": dtype, "device": attribute(array, "device")}
     itemsize, strides = attribute(dtype, "itemsize"), attribute(array, "strides")

@@ -31,14 +31,42 @@ def open_private(path: Path) -> int:
 def claim(base: Path, info: Mapping[str, Any]) -> Path:
     """The folder of this run, now holding this rank's info file."""
     base.mkdir(0o700, parents=True, exist_ok=True)
-    numbers = [name[4:] for name in os.listdir(base) if name.startswith("run-")]
-    newest = max((int(number) for number in numbers if number.isdecimal()), default=1)
-    for number in itertools.count(newest):
-        folder = base if number <= 1 else base / f"run-{number}"
+    first = _newest_run(base)
+    while first > 1 and _is_awaited(_run(base, first - 1), _run(base, first), info):
+        first -= 1
+    for number in itertools.count(first):
+        folder = _run(base, number)
         folder.mkdir(0o700, exist_ok=True)
         if _may_join(folder, info) and create_info(folder, info):
             break
     return folder
+
+
+def _run(base: Path, number: int) -> Path:
+    return base if number <= 1 else base / f"run-{number}"
+
+
+def _newest_run(base: Path) -> int:
+    """A folder of the user's may have such a name too, but holds no info file."""
+    runs = (path for path in base.glob("run-*") if path.name[4:].isdecimal())
+    return max((int(run.name[4:]) for run in runs if _any_info(run)), default=1)
+
+
+def _any_info(folder: Path) -> Path | None:
+    return next(folder.glob("profiler_info_*.json"), None)
+
+
+def _is_awaited(earlier: Path, later: Path, info: Mapping[str, Any]) -> bool:
+    """Whether a faster rank went on to its next trace before this one began its own."""
+    path = _any_info(later)
+    if path is None or info_path(earlier, info["rank"]).exists():
+        return False
+    try:
+        one, other = (json.loads(p.read_bytes()) for p in (earlier / path.name, path))
+        same_process = all(one[key] == other[key] for key in ("host", "pid"))
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+    return same_process and _may_join(earlier, info)
 
 
 def create_info(folder: Path, info: Mapping[str, Any]) -> bool:
@@ -81,7 +109,7 @@ def _may_join(folder: Path, info: Mapping[str, Any]) -> bool:
     """Whether all that the folder holds may come from other ranks of this run."""
     if any(folder.glob(f"rank{info['rank']}.*.tbtrace")):
         return False
-    path = next(folder.glob("profiler_info_*.json"), None)
+    path = _any_info(folder)
     if path is None:
         return True
     try:

@@ -34,7 +34,7 @@ def run_info(rank: int, world_size: int | None, options: Options) -> dict[str, A
         "device": options.device or "cpu",
         "host": os.uname().nodename,
         "pid": os.getpid(),
-        "argv": list(getattr(sys, "argv", [])),
+        "argv": [str(argument) for argument in getattr(sys, "argv", [])],
         "versions": versions(),
         "options": asdict(options),
         "clock": {"monotonic_ns": time.monotonic_ns(), "wall_ns": time.time_ns()},

@@ -21,6 +21,7 @@ class MemoryRecorder(Extension):
     def start(self) -> None:
         global _live
         _live = set()
+        records.reset_totals()
         _core.follow_numpy()
 
     def stop(self) -> None:

@@ -82,7 +82,11 @@ class Recording:
     def enable_memory(self) -> None:
         if not self._memory:
             self._memory = [MemoryRecorder(), *self._frameworks(None, True)]
-            self._start(self._memory)
+            try:
+                self._start(self._memory)
+            except BaseException:
+                self.disable_memory()
+                raise
 
     def disable_memory(self) -> None:
         ending, self._memory = self._memory, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import signal
 import struct
 import sys
@@ -43,8 +44,14 @@ def reset(wants: Callable[[str | None, IntEnum], bool] | None) -> None:
     """A recording with these filters begins, or the recording ends."""
     global _wants
     _wants = wants
-    for state in (_noticed, _current, _peak):
-        state.clear()
+    _noticed.clear()
+    reset_totals()
+
+
+def reset_totals() -> None:
+    """Count memory from nothing again."""
+    _current.clear()
+    _peak.clear()
 
 
 def wanted(target: str | None, event: IntEnum) -> bool:
@@ -62,9 +69,13 @@ def write(layout: Layout, *fields: float, tail: Any = "") -> None:
 
 def warn(text: str) -> None:
     """Not `warnings.warn`, which the program's filters could make an error."""
-    if sys.stderr is not None:
-        with contextlib.suppress(OSError, ValueError):
-            print(f"tracebind: {text}", file=sys.stderr)
+    stream, line = sys.stderr, f"tracebind: {text}\n"
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        if stream is sys.__stderr__:
+            # Text left in the buffer by a failed write would make the exit code 120.
+            os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
+        else:
+            stream.write(line)
 
 
 def notice(text: str, lost: int = 0) -> None:

@@ -1,12 +1,12 @@
 """A recording as a whole, as the process that started it runs it, or as a child joins.
 
 The processes share one page of a control file, through which children follow the
-steps, the schedule and the stop.
+steps, the schedule and the stop. The file's path is a child's ticket, and the options
+are in the file, since an environment variable that is too long fails every `exec`.
 """
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import json
 import os
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..generated.records import WINDOW
-from . import _core, children, folder, info, launcher, records, schedule
+from . import _core, children, descriptions, folder, info, launcher, records, schedule
 from .options import Options
 from .recording import Frameworks, Recording
 from .schedule import Phase, Schedule
@@ -81,7 +81,8 @@ class Session:
                 self._control = self.path / f".control.{os.urandom(6).hex()}"
                 control = folder.open_private(self._control)
                 stack.callback(os.close, control)
-                os.posix_fallocate(control, 0, _CONTROL_BYTES)
+                with open(control, "wb", closefd=False) as file:
+                    file.write(bytes(_CONTROL_BYTES) + self._facts_for_children())
             except OSError as error:
                 control, failure = -1, error
             if self.path != base:
@@ -95,22 +96,29 @@ class Session:
             except BaseException:
                 self._remove_control()
                 raise
-            current = self
-            if not failure:
-                children.invite(join, self._ticket())
-            self._enter_step()
+            try:
+                current = self
+                if not failure:
+                    children.invite(join, str(self._control))
+                self._enter_step()
+            except BaseException:
+                self.stop()
+                raise
 
-    def end_step(self) -> bool:
-        """Returns whether that ended a cycle of the schedule."""
-        if not self.owned:
-            return False
+    def end_step(self, pause: bool) -> bool:
+        """Returns whether that ended a cycle, after which `pause` ends the window.
+
+        Without a pause, other threads lose nothing between two active steps.
+        """
         with _lock:
+            if not self.owned or current is not self:
+                return False
             self.recording.end_step()
             _core.end_step(True)
             ended = self._schedule is not None and schedule.ends_cycle(
                 self._schedule, self.step_number
             )
-            if ended:
+            if ended and pause:
                 self._set_phase(Phase.OFF)
             self.step_number += 1
             return ended
@@ -126,9 +134,9 @@ class Session:
         with _lock:
             if current is not self:
                 return
-            current = None
-            children.stop_inviting()
             try:
+                current = None
+                children.stop_inviting()
                 if self.owned:
                     self._remove_control()
                     self._end_last_step()
@@ -184,10 +192,9 @@ class Session:
             with contextlib.suppress(OSError):
                 self._control.unlink()
 
-    def _ticket(self) -> str:
-        return json.dumps(
+    def _facts_for_children(self) -> bytes:
+        return descriptions.to_json(
             {
-                "control": str(self._control),
                 "owner": self._owner,
                 "rank": self.info["rank"],
                 "launcher_rank": launcher.rank_and_world_size()[0],
@@ -199,16 +206,15 @@ class Session:
 def join(ticket: str, frameworks: Frameworks) -> None:
     """Take part in a parent's recording, unless that has ended."""
     global current
-    facts = json.loads(ticket)
-    control = Path(facts["control"])
+    control = Path(ticket)
     with _lock, contextlib.ExitStack() as stack:
         if current and current._control == control:
             return
         try:
-            descriptor = os.open(control, os.O_RDWR)
+            file = stack.enter_context(control.open("r+b"))
         except FileNotFoundError:
             return
-        stack.callback(os.close, descriptor)
+        facts = json.loads(file.read()[_CONTROL_BYTES:])
         _make_way()
         options = Options(**facts["options"])
         session = Session(options, frameworks, gives_way=True)
@@ -223,10 +229,9 @@ def join(ticket: str, frameworks: Frameworks) -> None:
             rank = facts["rank"]
         else:
             folder.create_info(session.path, info.run_info(rank, world_size, options))
-        session.recording.open(session.path, rank, session._owner, descriptor)
+        session.recording.open(session.path, rank, session._owner, file.fileno())
         current = session
         session.recording.set_active(True)
-        children.at_worker_exit(_end)
 
 
 def _make_way() -> None:
@@ -240,10 +245,17 @@ def _make_way() -> None:
         records.notice(
             f"the program started a Profiler of its own, so {current.path} ends here"
         )
+    elif current._control and current._control.exists():
+        records.notice(
+            f"process {os.getpid()} started a Profiler of its own,"
+            f" so its part of {current.path} ends here"
+        )
     current.stop()
 
 
 def _end() -> None:
+    if current:
+        children.await_worker_threads()
     if current:
         current.on_end() if current.owned else current.stop()
 
@@ -253,8 +265,7 @@ def _forked() -> None:
     _lock = threading.RLock()
     if current:
         current.recording.forked()
-        children.at_worker_exit(_end)
 
 
-atexit.register(_end)
+children.at_exit(_end)
 os.register_at_fork(after_in_child=_forked)

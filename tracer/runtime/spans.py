@@ -13,6 +13,7 @@ from ..generated.events import TracerEventType
 from ..generated.records import COUNTER, INSTANT
 from . import _core, records
 from ._core import RecordEvent
+from .modes import in_sot_simulation_mode
 
 _T = TypeVar("_T")
 
@@ -122,9 +123,9 @@ def record_instant(
 
 def record_counter(name: str, value: float) -> None:
     """Record the value that a counter has now."""
-    if not isinstance(name, str) or isinstance(value, str):
+    if not isinstance(name, str) or not hasattr(type(value), "__float__"):
         raise TypeError("record_counter takes a name and a number")
-    if _core.is_enabled():
+    if _core.is_enabled() and not in_sot_simulation_mode():
         records.write(COUNTER, *_here(), float(value), tail=name)
 
 

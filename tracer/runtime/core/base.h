@@ -47,7 +47,7 @@ extern __thread Thread this_thread;
 /* The Python functions that do what happens once; see bridge.py. */
 typedef struct {
     PyObject *classify, *declare, *resolve, *attribute, *reduce, *decorate, *absorb;
-    PyObject *span_event, *package;
+    PyObject *warn, *span_event, *package;
 } Bridge;
 
 extern Bridge bridge;

@@ -45,13 +45,25 @@ static PyObject *keep_first(PyObject **field, PyObject *made) {
     return *field;
 }
 
+static bool leads_to(PyObject *target, Kernel *kernel) {
+    while (target && Py_TYPE(target) == &KernelType && target != (PyObject *)kernel)
+        target = ((Kernel *)target)->target;
+    return target == (PyObject *)kernel;
+}
+
 PyObject *kernel_target(Kernel *self) {
     if (self->target) return self->target;
-    if (keep_first(&self->target, call_uncompiled(bridge.resolve, &self->name, 1))) {
-        share_dict(self);
-        return self->target;
+    PyObject *found = call_uncompiled(bridge.resolve, &self->name, 1);
+    if (!self->target && leads_to(found, self)) {
+        Py_DECREF(found);
+        return PyErr_Format(PyExc_RuntimeError,
+                            "%U was replaced by its own wrapper before the wrapper's first use; "
+                            "read the wrapper's __wrapped__ before replacing it",
+                            self->name);
     }
-    return NULL;
+    if (!keep_first(&self->target, found)) return NULL;
+    share_dict(self);
+    return self->target;
 }
 
 PyObject *kernel_api(Kernel *self) {

@@ -38,14 +38,14 @@ COLD bool absorb_error(bool report) {
 }
 
 static PyObject *connect(PyObject *module, PyObject *args, PyObject *kwargs) {
-    static char *keywords[] = {"classify", "declare", "resolve",    "attribute", "reduce",
-                               "decorate", "absorb",  "span_event", "package",   "call",
-                               NULL};
+    static char *keywords[] = {"classify", "declare", "resolve",    "attribute",  "reduce",
+                               "decorate", "absorb",  "warn",       "span_event", "package",
+                               "call",     NULL};
     Bridge b;
     PyObject *call;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOOOOOUO", keywords, &b.classify, &b.declare,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOOOOOOUO", keywords, &b.classify, &b.declare,
                                      &b.resolve, &b.attribute, &b.reduce, &b.decorate, &b.absorb,
-                                     &b.span_event, &b.package, &call))
+                                     &b.warn, &b.span_event, &b.package, &call))
         return NULL;
     /* Straight into the dict, so that the call slot stays in C; see bridge.py. */
     if (PyDict_SetItemString(KernelType.tp_dict, "__call__", call)) return NULL;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -115,14 +116,19 @@ COLD void storage_lose(uint64_t count) {
     publish_losses();
     if (warned || !loss_reason) return;
     warned = true;
-    this_thread.quiet++;
-    PySys_FormatStderr(
-        "tracebind: recording into %s has stopped: %s. The program goes on, and what is not "
-        "recorded is counted.\n",
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *text = PyUnicode_FromFormat(
+        "recording into %s has stopped: %s. The program goes on, and what is not recorded is "
+        "counted.",
         PyBytes_AS_STRING(folder),
         loss_reason == TB_LOSS_REASON_SIZE_LIMIT ? "timeline_limit was reached"
                                                  : strerror(loss_errno));
-    this_thread.quiet--;
+    if (text) Py_XDECREF(call_quietly(bridge.warn, &text, 1));
+    Py_XDECREF(text);
+    /* No caller can pass an error on, so an interrupt is delivered again. */
+    if (PyErr_Occurred() == PyExc_KeyboardInterrupt) PyErr_SetInterrupt();
+    PyErr_Restore(type, value, traceback);
 }
 
 void storage_count_overwritten(uint64_t launches) {
@@ -150,6 +156,10 @@ static uint64_t room_for(uint64_t wanted) {
 
 /* Blocks are reserved first: a write to a hole on a full disk would be SIGBUS. */
 static char *map_new_space(File *f, size_t size) {
+    /* Asking for more would raise SIGXFSZ. */
+    struct rlimit most;
+    if (!getrlimit(RLIMIT_FSIZE, &most) && f->size + size > most.rlim_cur)
+        return errno = EFBIG, NULL;
     int error;
     do error = posix_fallocate(f->fd, (off_t)f->size, (off_t)size);
     while (error == EINTR);
@@ -165,6 +175,15 @@ static char *map_new_space(File *f, size_t size) {
     return base;
 }
 
+/* Were it given the number of a closed standard stream, output would land in the trace. */
+static int open_new(const char *path) {
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || fd > STDERR_FILENO) return fd;
+    int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return higher;
+}
+
 static bool create_file(File *f, uint32_t number) {
     uint32_t text_size = (uint32_t)PyBytes_GET_SIZE(description);
     size_t size = whole_pages(sizeof(tb_file_header) + sizeof text_size + text_size);
@@ -174,7 +193,7 @@ static bool create_file(File *f, uint32_t number) {
     room_for(size);
 
     struct stat status;
-    File made = {.fd = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+    File made = {.fd = open_new(draft)};
     char *base = made.fd < 0 || fstat(made.fd, &status) ? NULL : map_new_space(&made, size);
     if (base) {
         flock(made.fd, LOCK_EX | LOCK_NB);
@@ -321,7 +340,8 @@ static bool add_extent(size_t least) {
 /* Chunks start small and double, so a thread that makes few calls takes little room,
  * and one that ends or goes idle leaves nothing to be reclaimed. */
 APART bool storage_grant(Cursor *cursor, uint32_t type, size_t size) {
-    if (!storage.ready) return false;
+    /* One record that the flight recorder cannot hold must not end it. */
+    if (!storage.ready || (ring && size > limit / 4)) return false;
     size = round_up(size, sizeof(tb_call));
     if (free_in_extent() < sizeof(tb_chunk) + size && !add_extent(sizeof(tb_chunk) + size))
         return false;

@@ -115,6 +115,8 @@ static PyObject *describe_process(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "SK", &description, &overwritten)) return NULL;
     storage_describe(description);
     storage_count_overwritten(overwritten);
+    /* The count needs a file, even if this process launches nothing. */
+    if (overwritten) storage_prepare();
     Py_RETURN_NONE;
 }
 
