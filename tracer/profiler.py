@@ -163,8 +163,16 @@ class Profiler:
         run_info["metadata"] = self._metadata
         begun = Session(self._options, _frameworks, gives_way)
         begun.on_end = self.stop
-        begun.start(self._base, run_info, self._schedule, _join)
-        self._session, _current = begun, self
+        before = self._session
+        try:
+            self._session = begun
+            begun.start(self._base, run_info, self._schedule, _join)
+            _current = self
+        except BaseException:
+            # An interrupt must not leave a recording that nothing can stop.
+            begun.stop()
+            self._session = before
+            raise
 
     def stop(self) -> None:
         """End the trace. It is whole when this returns."""
@@ -175,8 +183,9 @@ class Profiler:
         ends_window = self._session.owned and self._session.in_window
         if ends_window and self._schedule:
             ends_window = _core.step_has_calls() or not self._session.opens_cycle
-        _current = None
         self._session.stop()
+        if _current is self:
+            _current = None
         if ends_window and self._on_trace_ready is not None:
             self._on_trace_ready(self)
 

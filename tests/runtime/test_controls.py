@@ -307,3 +307,25 @@ def test_a_folder_of_the_users_is_not_taken_for_an_earlier_run(out, monkeypatch)
     with Profiler(out) as profiler:
         f(1)
     assert (profiler.output_path, firsts(out)) == (out, [1])
+
+
+def test_an_interrupt_at_any_moment_lets_the_next_profiler_start(script, out):
+    script("""
+        import random, signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with Profiler("warm"):
+            f(0)
+        delays = random.Random(0)
+        for run in range(400):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delays.uniform(1e-5, 2e-3))
+                with Profiler(f"runs/{run}") as profiler:
+                    f(0), profiler.step()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                if tracebind.current_profiler():
+                    tracebind.current_profiler().stop()
+        with Profiler("out"):
+            f(1)
+    """)
+    assert firsts(out) == [1]

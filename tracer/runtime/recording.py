@@ -52,6 +52,8 @@ class Recording:
 
             wanted = options.record_ranges, options.save_values, options.save_limit
             self._extensions.append(snapshots.extension(path, *wanted))
+        # An interrupt in the last start or stop may have left its trace open.
+        _core.close_trace(False)
         records.reset(self._wants)
         _core.open_trace(
             folder=os.fsencode(path),

@@ -96,14 +96,10 @@ class Session:
             except BaseException:
                 self._remove_control()
                 raise
-            try:
-                current = self
-                if not failure:
-                    children.invite(join, str(self._control))
-                self._enter_step()
-            except BaseException:
-                self.stop()
-                raise
+            current = self
+            if not failure:
+                children.invite(join, str(self._control))
+            self._enter_step()
 
     def end_step(self, pause: bool) -> bool:
         """Returns whether that ended a cycle, after which `pause` ends the window.
