@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from .errors import printable
 from .expressions import union_members
 from .lock import Lock, LockedOp, Overloads
-from .signatures import Kind, Parameter, Signature
+from .signatures import BY_KEYWORD, BY_POSITION, Kind, Parameter, Signature
 
-_BY_POSITION = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL)
-_BY_KEYWORD = (Kind.POSITIONAL, Kind.KEYWORD_ONLY)
 _NAMES_SHOWN = 8
 
 
@@ -99,23 +97,23 @@ def _breaks(old: Overloads, new: Overloads) -> list[str]:
 
 def _faults(old: Signature, new: Signature) -> Iterator[str]:
     kinds = {parameter.kind for parameter in new.parameters}
-    slots = [p for p in new.parameters if p.kind in _BY_POSITION]
-    keywords = {p.name: p for p in new.parameters if p.kind in _BY_KEYWORD}
+    slots = [p for p in new.parameters if p.kind in BY_POSITION]
+    keywords = {p.name: p for p in new.parameters if p.kind in BY_KEYWORD}
     kept: set[str] = set()
     for index, was in enumerate(old.parameters):
-        slot = slots[index] if was.kind in _BY_POSITION and index < len(slots) else None
-        now = keywords.get(was.name) if was.kind in _BY_KEYWORD else slot
+        slot = slots[index] if was.kind in BY_POSITION and index < len(slots) else None
+        now = keywords.get(was.name) if was.kind in BY_KEYWORD else slot
         kept.update(found.name for found in (now or slot,) if found)
         if was.stars:
             if was.kind not in kinds:
                 yield f"{was.stars}{was.name} is gone"
         elif now is None:
-            spare = was.kind not in _BY_POSITION or Kind.VARIADIC in kinds and not slot
+            spare = was.kind not in BY_POSITION or Kind.VARIADIC in kinds and not slot
             if slot and slot.name == was.name:
                 yield f"{was.name} is now positional-only"
             elif slot and slot.name not in old.names:
                 yield f"{was.name} is renamed {slot.name}"
-            elif not spare or was.kind in _BY_KEYWORD and Kind.KEYWORDS not in kinds:
+            elif not spare or was.kind in BY_KEYWORD and Kind.KEYWORDS not in kinds:
                 yield f"{was.name} is gone"
         elif was.kind is Kind.POSITIONAL and now is not slot:
             moved = (

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from .expressions import is_mutable, union_members
 from .lines import bracketed, import_line
-from .literals import docstring, literal
-from .model import Api
+from .literals import docstring, keyword_argument
+from .model import Api, prefixes
 from .nodes import unreserved
 from .scope import Scope
 from .signatures import Kind, Parameter, Signature
@@ -40,7 +40,7 @@ def plan_function(api: Api, scope: Scope) -> Function:
     local = _local_names(signature)
     hidden = set(local.values())
     kernel = scope.private(name, hidden)
-    params = tuple(p.stars + p.name for p in signature.parameters)
+    params = signature.starred_names
     arguments = scope.kernel_arguments(api.target, name, params, api.options)
     assignments = [_assignment(kernel, arguments, scope)]
     parameters, passed = [], []
@@ -93,17 +93,15 @@ def _annotation(parameter: Parameter) -> str:
 def _argument(parameter: Parameter, value: str, positional: bool) -> str:
     if parameter.kind is not Kind.KEYWORD_ONLY or positional:
         return parameter.stars + value
-    if unreserved(parameter.name) != parameter.name:
-        return f"**{{{literal(parameter.name)}: {value}}}"
-    return f"{parameter.name}={value}"
+    return keyword_argument(parameter.name, value)
 
 
 def plan_binding(api: Api, scope: Scope, owners: frozenset[str]) -> Binding:
     name = api.path[-1]
     parts = api.target.split(".")
-    prefixes = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
-    owned = (i for i, prefix in enumerate(prefixes) if prefix in owners)
-    module = prefixes[next(owned, -1) - 1]
+    parents = prefixes(api.target)
+    owned = (i for i, prefix in enumerate(parents) if prefix in owners)
+    module = parents[next(owned, -1) - 1]
     if any(unreserved(part) != part for part in parts):
         checked = None
     elif f"{module}.{name}" == api.target:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from .errors import printable
+from .nodes import unreserved
 
 
 def literal(value: object) -> str:
@@ -29,13 +31,25 @@ def literal(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, tuple):
-        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
+        return tuple_text(list(map(literal, value)))
     if isinstance(value, set):
         return f"{{{', '.join(sorted(map(literal, value)))}}}" if value else "set()"
     if isinstance(value, dict):
         pairs = (f"{literal(key)}: {literal(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     raise TypeError(f"a {type(value).__name__} has no literal")
+
+
+def tuple_text(items: Sequence[str]) -> str:
+    """A tuple of items that are source already."""
+    return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
+
+
+def keyword_argument(name: str, value: str) -> str:
+    """`name=value`, or a way round a name that Python reserves."""
+    if unreserved(name) != name:
+        return f"**{{{literal(name)}: {value}}}"
+    return f"{name}={value}"
 
 
 def _string(value: str | bytes) -> str:

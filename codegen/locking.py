@@ -11,6 +11,7 @@ from .entries import Entry, Source
 from .errors import Fault, Faults, Position, SpecError
 from .expressions import ExpressionError
 from .lock import Imported, Lock, LockedOp
+from .model import prefixes
 from .signatures import parse_signature
 from .spec import Spec
 
@@ -145,7 +146,7 @@ class _Locker:
             self.lock.mirrored[entry.target] = members[name]
         else:
             return False
-        for prefix in _prefixes(parent):
+        for prefix in prefixes(parent):
             if prefix in known.owners:
                 self.lock.owners.add(prefix)
             if prefix in known.names:
@@ -167,7 +168,7 @@ class _Locker:
             *owners, value = library.walk(entry.target)
             library.check_traceable(value)
             self.lock.mirrored[entry.target] = library.signatures(entry.target, value)
-        for prefix, owner in zip(_prefixes(parent), owners, strict=True):
+        for prefix, owner in zip(prefixes(parent), owners, strict=True):
             if not isinstance(owner, ModuleType):
                 self.lock.owners.add(prefix)
                 break
@@ -185,8 +186,3 @@ class _Locker:
         # Names that a wildcard has just found are public, whatever an older lock said.
         for module in lock.wildcards.keys() & lock.names.keys():
             lock.names[module] = lock.names[module].union(lock.wildcards[module])
-
-
-def _prefixes(dotted: str) -> list[str]:
-    parts = dotted.split(".")
-    return [".".join(parts[: count + 1]) for count in range(len(parts))]

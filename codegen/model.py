@@ -13,6 +13,18 @@ DEFAULT_EVENT = "DygraphKernelLaunch"
 Bound = int | str
 
 
+def prefixes(dotted: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c`, for the last of them."""
+    parts = dotted.split(".")
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]
+
+
+def op_name(target: str) -> str:
+    """The last part of a target, or a PyTorch op's name without its overload."""
+    parts = target.split(".")
+    return parts[3] if parts[:2] == ["torch", "ops"] and parts[3:] else parts[-1]
+
+
 @dataclass(frozen=True)
 class Options:
     """What a spec tells a `Kernel`. The fields are the keys of an entry."""

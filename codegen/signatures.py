@@ -33,6 +33,11 @@ class Kind(Enum):
     KEYWORDS = "**"
 
 
+# The kinds of parameter that can take one argument in each way.
+BY_POSITION = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL)
+BY_KEYWORD = (Kind.POSITIONAL, Kind.KEYWORD_ONLY)
+
+
 @dataclass(frozen=True, slots=True)
 class Parameter:
     # As the target knows it, so it may be a keyword such as `from`.
@@ -63,6 +68,11 @@ class Signature:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def starred_names(self) -> tuple[str, ...]:
+        """The names as a `Kernel` takes them, such as `x` and `*rest`."""
+        return tuple(parameter.stars + parameter.name for parameter in self.parameters)
 
     @property
     def items(self) -> list[str]:

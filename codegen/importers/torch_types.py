@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..literals import literal
+from ..literals import literal, tuple_text
 from .ops import DefinitionError, Op, Parameter, returned, union
 from .torch_schema import NO_DEFAULT, Default, Schema, Symbol, Type
 
@@ -125,8 +125,7 @@ def _spelt(value: Default, kind: Type) -> str:
         value = (value,) * kind.size
     if isinstance(value, tuple):
         item = kind.items[0] if kind.name == "[]" else kind
-        items = [_spelt(each, item) for each in value]
-        return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
+        return tuple_text([_spelt(each, item) for each in value])
     if kind.name in _ENUMS:
         return f"torch.{_member(value, kind.name)}"
     if isinstance(value, Symbol):

@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 from ..errors import Faults, quoted, suggest
 from ..model import Api, Module, Options
-from ..signatures import Kind, Parameter, Signature
+from ..signatures import BY_KEYWORD, BY_POSITION, Kind, Parameter, Signature
 from . import effects
 from .model import Callee, Default, Instruction, Name, Operand, names_in
-
-_BY_POSITION = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL)
-_BY_KEYWORD = (Kind.POSITIONAL, Kind.KEYWORD_ONLY)
 
 
 class _Argument(NamedTuple):
@@ -41,7 +38,7 @@ class Calls:
             callee = Callee(api.target, api.path[-1], None, api.options)
         if api is not None and api.declared and api.signature is not None:
             instruction = self._spell_out(instruction, api, api.signature)
-            params = tuple(each.stars + each.name for each in api.signature.parameters)
+            params = api.signature.starred_names
             callee = replace(callee, params=params, returns=api.signature.returns)
         arguments = _arguments(instruction, api)
         outputs = ("out", *callee.options.writes, *callee.options.workspace)
@@ -83,8 +80,8 @@ class Calls:
         kwargs: list[tuple[str, Operand]] = []
 
         def take(parameter: Parameter) -> Operand:
-            name, by_keyword = parameter.name, parameter.kind in _BY_KEYWORD
-            if given and parameter.kind in _BY_POSITION:
+            name, by_keyword = parameter.name, parameter.kind in BY_KEYWORD
+            if given and parameter.kind in BY_POSITION:
                 if by_keyword and named.pop(name, None) is not None:
                     refuse(f"the argument {quoted(name)} is given twice")
                 return given.pop(0)
@@ -119,7 +116,7 @@ def _arguments(instruction: Instruction, api: Api | None) -> list[_Argument]:
     in_order = [
         each.name
         for each in parameters
-        if each.kind in _BY_POSITION or (api and api.positional and not each.stars)
+        if each.kind in BY_POSITION or (api and api.positional and not each.stars)
     ]
     found = []
     for index, value in enumerate(instruction.args):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..model import op_name
 from .model import Instruction, Name, names_in
 
 _LIBRARIES = ("numpy", "torch", "paddle")
@@ -60,15 +61,8 @@ _VIEWS = _words(
 )
 
 
-def _op(target: str) -> tuple[str, str]:
-    parts = target.split(".")
-    # torch.ops.aten.add_.Tensor ends in an overload.
-    is_op = parts[:2] == ["torch", "ops"] and len(parts) > 3
-    return parts[0], parts[3] if is_op else parts[-1]
-
-
 def written(instruction: Instruction, target: str) -> Iterator[Name]:
-    library, name = _op(target)
+    library, name = target.partition(".")[0], op_name(target)
     args, kwargs = instruction.args, dict(instruction.kwargs)
     if "out" in kwargs:
         yield from names_in(kwargs["out"])
@@ -91,7 +85,7 @@ def written(instruction: Instruction, target: str) -> Iterator[Name]:
 
 
 def viewed(instruction: Instruction, target: str) -> Iterator[Name]:
-    library, name = _op(target)
+    library, name = target.partition(".")[0], op_name(target)
     copy = getattr(dict(instruction.kwargs).get("copy"), "value", True)
     shares = library in _LIBRARIES and (name in _VIEWS or not copy)
     if shares or target in ("operator.getitem", "builtins.getattr"):

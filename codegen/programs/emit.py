@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..literals import literal
+from ..literals import keyword_argument, literal, tuple_text
 from ..nodes import is_identifier
 from ..render import render
 from ..scope import Scope
@@ -167,11 +167,7 @@ class _Speller:
         arguments = [self._kernels.name(instruction.callee)]
         arguments += [self._operand(each, stream) for each in instruction.args]
         for name, operand in instruction.kwargs:
-            value = self._operand(operand, stream)
-            is_keyword = keyword.iskeyword(name) or name == "__debug__"
-            arguments.append(
-                f"**{{{literal(name)}: {value}}}" if is_keyword else f"{name}={value}"
-            )
+            arguments.append(keyword_argument(name, self._operand(operand, stream)))
         call = f"{stream}.launch({', '.join(arguments)})"
         targets = []
         for out in instruction.outs:
@@ -183,7 +179,9 @@ class _Speller:
             call = f"{stream}.unpack({call}, {len(targets)})"
         if set(targets) <= {"_"}:
             targets = []
-        text = _tuple(targets) if instruction.unpacks and targets else "".join(targets)
+        text = (
+            tuple_text(targets) if instruction.unpacks and targets else "".join(targets)
+        )
         return [
             *self._waits(step),
             _Statement(text, call),
@@ -218,17 +216,13 @@ class _Speller:
         if isinstance(operand, Name):
             return self._variables[operand.text]
         if isinstance(operand, Group):
-            return _tuple([self._operand(item, stream) for item in operand.items])
+            return tuple_text([self._operand(item, stream) for item in operand.items])
         if isinstance(operand, Constant | Default):
             text = (
                 operand.text if isinstance(operand, Default) else literal(operand.value)
             )
             return self._scope.value(text, self._wanted)
         return f"{stream}.native"
-
-
-def _tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
 
 
 def _used_results(plan: Plan) -> set[int]:

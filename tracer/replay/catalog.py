@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ..codegen.build import load_apis, shipped_specs
-from ..codegen.model import Api
-from ..codegen.signatures import Kind, Signature
+from ..codegen.model import Api, op_name
+from ..codegen.signatures import BY_POSITION, Kind, Signature
 from ..configs.constructors import library_of
 from ..configs.distinct import Ignored
 from ..configs.values import Config, Value
@@ -21,7 +21,6 @@ _UFUNC_METHODS = {
     "outer": ("a", "b"),
     "at": ("a", "indices", "b"),
 }
-_BY_POSITION = (Kind.POSITIONAL_ONLY, Kind.POSITIONAL)
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,7 @@ class Known:
 
     @cached_property
     def name(self) -> str:
-        """The last part of the target, or a PyTorch op's name without its overload."""
-        parts = self.target.split(".")
-        return parts[3] if parts[:2] == ["torch", "ops"] and parts[3:] else parts[-1]
+        return op_name(self.target)
 
     @cached_property
     def operation(self) -> str:
@@ -80,13 +77,13 @@ class Known:
 
 def _positional(signature: Signature | None) -> list[str]:
     parameters = signature.parameters if signature else ()
-    kinds = (*_BY_POSITION, Kind.VARIADIC)
+    kinds = (*BY_POSITION, Kind.VARIADIC)
     return [each.stars + each.name for each in parameters if each.kind in kinds]
 
 
 def _fits(signature: Signature, config: Config) -> bool:
     kinds = [parameter.kind for parameter in signature.parameters]
-    room = sum(kind in _BY_POSITION for kind in kinds)
+    room = sum(kind in BY_POSITION for kind in kinds)
     return (len(config.args) <= room or Kind.VARIADIC in kinds) and (
         Kind.KEYWORDS in kinds
         or {key for key, _ in config.kwargs} <= {*signature.names}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import re
 
-from ..codegen.literals import literal
+from ..codegen.literals import literal, tuple_text
 from ..configs.distinct import arguments_of, tensors_in
 from ..configs.parser import Call
 from ..configs.values import Config, Opaque, Scalar, Tensor, Value
@@ -41,11 +41,11 @@ _BY_SETTINGS = re.compile(r"(FloatingPointError|Warning)$")
 _MAX_DEPTH = 8
 
 
-def outline(operation: str, config: Config, result: Value) -> str:
+def outline(operation: str, config: Config, result: Value, shape_given: bool) -> str:
     """Source that equals the emitted `outline(result)`, with ANY for what may differ."""
     inputs = list(tensors_in(arguments_of(config)))
     seeded = any(tensor.saved is None for tensor in inputs)
-    sizes = not (seeded and _shaped_by_values(operation, config, inputs))
+    sizes = shape_given or not (seeded and _shaped_by_values(operation, config, inputs))
     dtype = not (seeded and _TYPED_BY_VALUES.search(operation))
     if operation == "mkldnn_rnn_layer" and isinstance(result, tuple):
         # Its last result is a workspace, made only where autograd is on.
@@ -95,8 +95,9 @@ def _outline(value: Value, sizes: bool, dtype: bool, depth: int) -> str:
         case Tensor(layout="strided"):
             shape = [str(s) if sizes and s is not None else "ANY" for s in value.shape]
             named = dtype and _is_plain_dtype(value.dtype)
-            comma = "," if len(shape) == 1 else ""
-            return f"({literal(value.dtype) if named else 'ANY'}, ({', '.join(shape)}{comma}))"
+            return tuple_text(
+                [literal(value.dtype) if named else "ANY", tuple_text(shape)]
+            )
         case Scalar() if dtype and _is_plain_dtype(value.dtype):
             return f"({literal(value.dtype)}, ())"
         case list() | tuple() if depth < _MAX_DEPTH:
