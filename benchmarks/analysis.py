@@ -21,14 +21,7 @@ from tracebind.analysis.exports import export
 from tracebind.analysis.summary import summarize
 
 from .exports import record
-from .harness import (
-    PEAK,
-    Row,
-    interleave,
-    python,
-    skip,
-    timed,
-)
+from .harness import PEAK, Row, interleave, python, skip, timed
 
 ADDS = 100_000
 SMALL, LARGE = 1_000_000, 10_000_000

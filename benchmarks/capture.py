@@ -15,12 +15,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .harness import (
-    Row,
-    interleave,
-    recording,
-    under_viztracer,
-)
+from .harness import Row, interleave, recording, under_viztracer
 
 Tool = Callable[[], AbstractContextManager[object]]
 Work = Callable[[], object]

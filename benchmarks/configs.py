@@ -22,11 +22,7 @@ from tracebind.configs.strides import row_major
 from tracebind.configs.text import format_config, parse_config
 from tracebind.configs.values import Config, Named, Tensor
 
-from .harness import (
-    Row,
-    interleave,
-    timed,
-)
+from .harness import Row, interleave, timed
 
 _LINES = 2000
 _CALLS = 3000

@@ -14,13 +14,7 @@ import numpy as np
 
 import tracebind
 
-from .harness import (
-    Row,
-    interleave,
-    python,
-    skip,
-    timed,
-)
+from .harness import Row, interleave, python, skip, timed
 
 _LAUNCHES = 2000
 _SPEC = """

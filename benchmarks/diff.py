@@ -12,9 +12,7 @@ from pathlib import Path
 from tracebind.analysis import Trace, load
 from tracebind.analysis.diff import compare_traces
 
-from .harness import (
-    Row,
-)
+from .harness import Row
 
 PAIRS = 20
 SLOWED_KERNEL = "kernels.smooth"

@@ -16,13 +16,7 @@ from tracebind.analysis.exports import export
 from tracebind.analysis.report import write_report
 from tracebind.generated import numpy as traced_numpy
 
-from .harness import (
-    PEAK,
-    Row,
-    interleave,
-    python,
-    timed,
-)
+from .harness import PEAK, Row, interleave, python, timed
 
 SMALL, LARGE = 200_000, 2_000_000
 REPORTED = 1_000_000

@@ -9,12 +9,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from .harness import (
-    Row,
-    interleave,
-    recorded,
-    timed,
-)
+from .harness import Row, interleave, recorded, timed
 
 CALLS = 20_000
 

@@ -9,12 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .harness import (
-    Row,
-    interleave,
-    python,
-    timed,
-)
+from .harness import Row, interleave, python, timed
 
 _SPECS = Path(__file__).parent.parent / "specs"
 _LIBRARIES = {"numpy": "numpy", "torch": "torch", "aten": "torch", "paddle": "paddle"}

@@ -7,10 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from .harness import (
-    Row,
-    python,
-)
+from .harness import Row, python
 
 # Each binding, its library, and the wrapper whose first use is counted with the import.
 BINDINGS = {

@@ -16,14 +16,7 @@ import numpy
 import tracebind
 from tracebind.generated import numpy as traced
 
-from .harness import (
-    PEAK,
-    Row,
-    interleave,
-    python,
-    recorded,
-    timed,
-)
+from .harness import PEAK, Row, interleave, python, recorded, timed
 
 # Long enough that the trace's file grows, which is part of a launch's cost.
 CALLS = 200_000

@@ -15,13 +15,7 @@ import numpy
 from examples import transformer
 from tracebind.generated import numpy as traced
 
-from .harness import (
-    Row,
-    interleave,
-    recorded,
-    timed,
-    under_viztracer,
-)
+from .harness import Row, interleave, recorded, timed, under_viztracer
 
 SIZES = {
     "tiny": (transformer.Size(batch=1, tokens=8, width=16, vocabulary=64), 40),

@@ -19,6 +19,10 @@ ThreadKey: TypeAlias = tuple[int, int, int]
 
 LABEL = pa.dictionary(pa.int32(), pa.string())
 STATUSES = ("in_flight", "ok", "raised", "cut")
+# The device of streams that are threads of the host, whose times are the host's.
+WORKER = -1
+# Paddle's ending for a launch's name in a timeline, which our exports use too.
+LAUNCH_SUFFIX = " kernel launch"
 
 _INT = pa.int64()
 _TEXT = pa.string()

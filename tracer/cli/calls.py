@@ -3,12 +3,7 @@
 import sys
 
 from . import _filters
-from ._options import (
-    ApiOption,
-    RankOption,
-    StepsOption,
-    TraceArgument,
-)
+from ._options import ApiOption, RankOption, StepsOption, TraceArgument
 
 
 def command(

@@ -10,12 +10,8 @@ from typing import Annotated
 import typer
 
 from . import _corpus
-from ._options import (
-    ApiOption,
-)
-from ._output import (
-    warn,
-)
+from ._options import ApiOption
+from ._output import warn
 
 
 class Format(str, Enum):

@@ -7,17 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._options import (
-    JsonOption,
-    TopOption,
-)
-from ._output import (
-    print_json,
-    print_table,
-    say,
-    say_more,
-    warn,
-)
+from ._options import JsonOption, TopOption
+from ._output import print_json, print_table, say, say_more, warn
 from ._reading import read_trace
 
 if TYPE_CHECKING:

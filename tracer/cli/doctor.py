@@ -8,16 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._options import (
-    JsonOption,
-    RankOption,
-    TraceArgument,
-)
-from ._output import (
-    print_json,
-    say,
-    warn,
-)
+from ._options import JsonOption, RankOption, TraceArgument
+from ._output import print_json, say, warn
 from ._reading import losses, read_trace
 
 if TYPE_CHECKING:

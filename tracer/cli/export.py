@@ -9,14 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ._options import (
-    RankOption,
-    StepsOption,
-    TraceArgument,
-)
-from ._output import (
-    printable,
-)
+from ._options import RankOption, StepsOption, TraceArgument
+from ._output import printable
 from ._progress import progress
 from ._reading import chosen_steps, open_trace
 

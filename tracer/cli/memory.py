@@ -6,18 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._options import (
-    JsonOption,
-    RankOption,
-    TopOption,
-    TraceArgument,
-)
-from ._output import (
-    print_json,
-    print_table,
-    say,
-    warn,
-)
+from ._options import JsonOption, RankOption, TopOption, TraceArgument
+from ._output import print_json, print_table, say, warn
 from ._reading import losses, open_trace
 
 if TYPE_CHECKING:

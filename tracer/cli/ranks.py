@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ._options import (
-    JsonOption,
-    TopOption,
-    TraceArgument,
-)
-from ._output import (
-    print_json,
-    print_table,
-    say,
-    warn,
-)
+from ._options import JsonOption, TopOption, TraceArgument
+from ._output import print_json, print_table, say, warn
 from ._progress import progress
 
 if TYPE_CHECKING:

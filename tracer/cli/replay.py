@@ -8,13 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import _corpus
-from ._options import (
-    ApiOption,
-)
-from ._output import (
-    say,
-    warn,
-)
+from ._options import ApiOption
+from ._output import say, warn
 from ._progress import progress
 
 if TYPE_CHECKING:

@@ -5,18 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ._options import (
-    CsvOption,
-    JsonOption,
-    TraceArgument,
-    refuse_both,
-)
-from ._output import (
-    print_csv,
-    print_json,
-    print_table,
-    say,
-)
+from ._options import CsvOption, JsonOption, TraceArgument, refuse_both
+from ._output import print_csv, print_json, print_table, say
 from ._reading import open_trace
 
 

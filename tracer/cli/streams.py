@@ -6,18 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ._options import (
-    JsonOption,
-    RankOption,
-    TraceArgument,
-)
-from ._output import (
-    explain,
-    print_json,
-    print_table,
-    say,
-    say_more,
-)
+from ._options import JsonOption, RankOption, TraceArgument
+from ._output import explain, print_json, print_table, say, say_more
 from ._reading import chosen_steps, losses, open_trace
 
 _ROWS = 10

@@ -16,14 +16,7 @@ from ._options import (
     TraceArgument,
     refuse_both,
 )
-from ._output import (
-    explain,
-    print_csv,
-    print_json,
-    print_table,
-    say,
-    say_more,
-)
+from ._output import explain, print_csv, print_json, print_table, say, say_more
 from ._progress import progress
 from ._reading import losses
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ..tables import LAUNCH_SUFFIX, WORKER
 from ..trace import Trace
 from .arrows import HOST, Arrows, keys
 from .labels import RECIPES, CallTexts, to_slices
@@ -25,8 +26,6 @@ Advance = Callable[[int], None]
 TABLES = (*RECIPES, "memory", "counters")
 _BATCH_ROWS = 1 << 15
 _HOST_COLUMNS = ["id", "rank", "pid", "tid", "start_ns", "end_ns", "step"]
-# The device of a static program's streams on a CPU, whose times are the host's.
-WORKER_THREADS = -1
 
 
 class Curve(NamedTuple):
@@ -53,7 +52,7 @@ class Timeline:
         # Kineto ties device work to the host by a correlation; for ours, a launch's key is it.
         events = trace.table("device_events", ["launch_id", "correlation", "device"])
         direct = integers(events["correlation"]) == NONE
-        direct &= integers(events["device"], 0) != WORKER_THREADS
+        direct &= integers(events["device"], 0) != WORKER
         self._enqueuers = np.unique(keys(integers(events["launch_id"])[direct], HOST))
         self._texts = CallTexts(trace)
 
@@ -61,8 +60,8 @@ class Timeline:
         """A slice's name in an export."""
         ours = label.kind == "launch" and label.api != label.name
         ours |= label.kind == "launch" and self.trace.format in ("tracebind", "paddle")
-        suffix = " kernel launch"
-        return label.name.removesuffix(suffix) + suffix if ours else label.name
+        name = label.name
+        return name.removesuffix(LAUNCH_SUFFIX) + LAUNCH_SUFFIX if ours else name
 
     def details(self, label: Label) -> dict[str, Any]:
         """Everything that is known of a slice beyond its name, its step and its times."""
@@ -231,7 +230,7 @@ class Timeline:
 def stream_title(device: int | None, stream: int | None, name: str | None) -> str:
     """What a stream is called on its track and in the report."""
     if stream is None:
-        return "Host" if device in (None, WORKER_THREADS) else f"Device {device}"
+        return "Host" if device in (None, WORKER) else f"Device {device}"
     return f"Stream {name or stream}" + (
         f" (device {device})" if (device or 0) > 0 else ""
     )

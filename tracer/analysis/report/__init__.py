@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ..exports.files import protect_input, replacing
 from ..exports.slices import integers
-from ..exports.timeline import TABLES, WORKER_THREADS, Advance, Timeline
+from ..exports.timeline import TABLES, Advance, Timeline
 from ..summary import summarize
+from ..tables import WORKER
 from ..trace import Trace
 from ..units import duration
 from .drawing import draw, shortened
@@ -83,7 +84,7 @@ def _facts(trace: Trace, length: int) -> list[tuple[str, str]]:
         del counts["Processes"]
     facts += [(name, f"{count:,}") for name, count in counts.items() if count > 1]
     events = trace.table("device_events", ["duration_ns", "device"])
-    on_device = integers(events["device"], 0) != WORKER_THREADS
+    on_device = integers(events["device"], 0) != WORKER
     times = integers(events["duration_ns"])[on_device]
     facts.append(
         ("Device time", duration(times.sum()) if len(times) else "not measured")

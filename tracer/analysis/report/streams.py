@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from ..exports.timeline import WORKER_THREADS, Timeline, stream_title
+from ..exports.timeline import Timeline, stream_title
 from ..streams import RankStreams, Wait, analyse_streams
 from ..streams.usage import LaunchDelay, Usage
+from ..tables import WORKER
 from ..units import counted, duration
 from .parts import Json, Section, table
 
@@ -69,7 +70,7 @@ def streams_section(timeline: Timeline) -> Section:
         section.warnings += _races(rank)
     waits.sort(key=lambda row: -row["waited_ns"])
     note = _USAGE_NOTE
-    if any(s.device == WORKER_THREADS for rank in ranks for s in rank.streams):
+    if any(s.device == WORKER for rank in ranks for s in rank.streams):
         note = f"Streams on a CPU are threads, so their times are the host's. {note}"
     section.parts.append(table("Streams", _USAGE_HEADINGS, usage, note=note))
     if waits:

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from ..tables import WORKER
 from ..trace import Trace
 from .critical_path import CriticalPath, PathFinder
-from .events import WORKER, DeviceEvent, Process, StreamKey, latest, load_processes
+from .events import DeviceEvent, Process, StreamKey, latest, load_processes
 from .host import Host
 from .races import Race, find_races
 from .usage import LaunchDelay, Usage, launch_delay, union_ns, usage

@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .events import COMMUNICATION, COMPUTE, MEMORY, WORKER, DeviceEvent, Process
+from ..tables import WORKER
+from .events import COMMUNICATION, COMPUTE, MEMORY, DeviceEvent, Process
 from .host import Host
 from .waits import Wait
 

@@ -12,8 +12,6 @@ from functools import cache
 from ..trace import Trace
 
 COMPUTE, COMMUNICATION, MEMORY = "compute", "communication", "memory"
-# The device of streams that are threads of the host.
-WORKER = -1
 
 _COLLECTIVE = re.compile("[nhr]ccl", re.IGNORECASE)
 _COPY = re.compile("Memcpy|Memset|dma")

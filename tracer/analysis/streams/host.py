@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..tables import WORKER
 from ..trace import Trace
-from .events import MEMORY, WORKER, DeviceEvent, Process
+from .events import MEMORY, DeviceEvent, Process
 from .waits import Wait
 
 # A pause between our launches counts as a wait if work ends in this last part of it.

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .events import COMMUNICATION, COMPUTE, WORKER, DeviceEvent
+from ..tables import WORKER
+from .events import COMMUNICATION, COMPUTE, DeviceEvent
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 from .events import ChromeReader, Event, integer
 
-LAUNCH_SUFFIX = " kernel launch"
 NO_ARGS: Event = {}
 DEVICE_EVENTS = {
     **dict.fromkeys(["kernel", "Kernel"], "Kernel"),

@@ -6,13 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...builder import LazyConfig
-from .devices import (
-    DEVICE_EVENTS,
-    NO_ARGS,
-    RUNTIME,
-    DeviceReader,
-    known_id,
-)
+from .devices import DEVICE_EVENTS, NO_ARGS, RUNTIME, DeviceReader, known_id
 from .events import Event, integer, text
 from .kineto_inputs import Inputs
 from .stream import EventStream

@@ -7,12 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...part import Part
-from .devices import (
-    DEVICE_EVENTS,
-    LAUNCH_SUFFIX,
-    NO_ARGS,
-    DeviceReader,
-)
+from ...tables import LAUNCH_SUFFIX
+from .devices import DEVICE_EVENTS, NO_ARGS, DeviceReader
 from .events import MALFORMED, Event, integer, nanoseconds, text
 
 _DURATION = re.compile(r"\[[\d.]+ ?[mun]?s\]$")
