@@ -1,5 +1,7 @@
 """Module paths, and the spans of backward, the optimizer and data loading."""
 
+import weakref
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -48,6 +50,49 @@ def test_modules_are_named_by_their_path(captured):
         "SELECT module FROM launches WHERE name = 'tanh' ORDER BY id"
     )
     assert modules == ["Net.blocks.0.1", "Net.blocks.1.1"]
+
+
+def test_models_of_one_class_have_their_own_paths(captured):
+    first, second = nn.Sequential(nn.Tanh()), nn.Sequential(nn.Tanh())
+    with captured() as trace:
+        for model in (first, second, first, second):
+            model(torch.ones(1))
+    modules = trace.column(
+        "SELECT module FROM launches WHERE name = 'tanh' ORDER BY id"
+    )
+    assert modules == ["Sequential.0", "Sequential#2.0"] * 2
+
+
+def test_modules_that_their_caller_does_not_own_are_told_apart(captured):
+    layers = [nn.Tanh(), nn.Tanh()]
+
+    class Loose(nn.Module):
+        def forward(self, x):
+            return layers[1](layers[0](x))
+
+    with captured() as trace:
+        Loose()(torch.ones(1))
+    assert trace.spans("Forward") == ["Loose", "Loose.Tanh", "Loose.Tanh#2"]
+
+
+def test_a_freed_model_leaves_its_name_only_to_one_built_alike(captured):
+    with captured() as trace:
+        for layer in (nn.Tanh, nn.ReLU) * 3:
+            model = nn.Sequential(layer())
+            model(torch.ones(1))
+            model = weakref.ref(model)
+            assert model() is None
+    assert trace.spans("Forward")[::2] == ["Sequential", "Sequential#2"] * 3
+
+
+def test_names_are_bounded_when_every_new_module_is_kept(captured):
+    kept = [nn.Identity() for _ in range(300)]
+    with captured() as trace:
+        for module in kept:
+            module(None)
+    names = trace.spans("Forward")
+    assert names[255:] == ["Identity#256", *["Identity#more"] * 44]
+    assert trace.warnings.count("share the path Identity#more") == 1
 
 
 def test_backward_ops_lie_in_the_module_whose_gradient_they_compute(captured):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from torch.jit import ScriptModule
 from torch.nn import Module
 
 from ...generated.events import TracerEventType
+from ...runtime import records
 from ...runtime._core import RecordEvent
 
 # The attribute under which `torch.compile` keeps a module; users never wrote it.
 _COMPILED = "_orig_mod"
+# A program may keep a new module from every step, and a trace keeps every name.
+MOST_NAMESAKES = 256
 
 
 class Scope:
@@ -34,6 +37,7 @@ class ModulePaths:
 
     def __init__(self) -> None:
         self._newest: dict[int, Scope] = {}
+        self._names = _ClassNames()
 
     def known(self, module: Module, caller: Scope | None) -> Scope | None:
         """A module called on its own keeps the path that it last had in a model."""
@@ -47,40 +51,83 @@ class ModulePaths:
             for table in tables:
                 table.pop(key, None)
 
-        scope = Scope(_path(module, callers), weakref.ref(module, forget))
+        scope = Scope(self._path(module, callers), weakref.ref(module, forget))
         for table in tables:
             table[key] = scope
         return scope
 
+    def _path(self, module: Module, callers: Sequence[Scope]) -> str:
+        for caller in reversed(callers):
+            for suffix, inner in _walk(caller.module()):
+                if inner is module:
+                    return caller.path + suffix
+        prefix = f"{callers[-1].path}." if callers else ""
+        return self._names.claim(prefix, _children(module).get(_COMPILED, module))
 
-def _path(module: Module, callers: Sequence[Scope]) -> str:
-    for caller in reversed(callers):
-        suffix = _search(caller.module(), module)
-        if suffix is not None:
-            return caller.path + suffix
-    name = type(_children(module).get(_COMPILED, module)).__name__
+
+class _ClassNames:
+    """Names the modules that no caller owns: `Net`, then `Net#2` for another one.
+
+    A name passes on only after its module has died, and only to one built alike, so a
+    module that is made anew in each step has one name. Threads need no lock here, as
+    each claim is one `setdefault`.
+    """
+
+    def __init__(self) -> None:
+        self._layouts: dict[str, int] = {}
+        self._holders: dict[str, weakref.ref[Module]] = {}
+        self._crowded: set[str] = set()
+
+    def claim(self, prefix: str, module: Module) -> str:
+        first = prefix + _class_name(module)
+        # A compiled module and its original are one model.
+        for name, holder in self._holders.copy().items():
+            if holder() is module and first in (name, name.rpartition("#")[0]):
+                return name
+        layout = hash(
+            tuple((path, _class_name(inner)) for path, inner in _walk(module))
+        )
+        for number in range(1, MOST_NAMESAKES + 1):
+            name = first if number == 1 else f"{first}#{number}"
+            if self._layouts.setdefault(name, layout) == layout and self._hold(
+                name, module
+            ):
+                return name
+        if first not in self._crowded:
+            self._crowded.add(first)
+            records.notice(
+                f"more than {MOST_NAMESAKES} modules are called {first}, so the rest"
+                f" share the path {first}#more"
+            )
+        return f"{first}#more"
+
+    def _hold(self, name: str, module: Module) -> bool:
+        holders = self._holders
+        holder = weakref.ref(module, lambda _: holders.pop(name, None))
+        return holders.setdefault(name, holder)() is module
+
+
+def _class_name(module: Module) -> str:
     if isinstance(module, ScriptModule):
-        name = module.original_name
-    return f"{callers[-1].path}.{name}" if callers else name
+        return str(module.original_name)
+    return type(module).__name__
 
 
-def _search(root: Module | None, wanted: Module) -> str | None:
-    """The shortest attribute path from `root` to `wanted`, with a leading dot."""
+def _walk(root: Module | None) -> Iterator[tuple[str, Module]]:
+    """Each module in `root`, with its shortest attribute path, which has a leading dot."""
     queue = deque([("", root)])
-    seen = {id(None)}
+    seen = set()
     while queue:
         path, module = queue.popleft()
-        if module is wanted:
-            return path
-        if id(module) not in seen:
+        if module is not None and id(module) not in seen:
             seen.add(id(module))
+            yield path, module
             queue.extend(
                 (path if name == _COMPILED else f"{path}.{name}", child)
                 for name, child in _children(module).items()
             )
-    return None
 
 
-def _children(module: Module | None) -> dict[str, Module]:
+def _children(module: Module) -> dict[str, Module]:
     # A scripted module's table is no dict, and offers little but `items`.
     return dict(vars(module).get("_modules", {}).items())
