@@ -41,7 +41,9 @@ _BY_SETTINGS = re.compile(r"(FloatingPointError|Warning)$")
 _MAX_DEPTH = 8
 
 
-def outline(operation: str, config: Config, result: Value, shape_given: bool) -> str:
+def outline(
+    operation: str, config: Config, result: Value, shape_given: bool = False
+) -> str:
     """Source that equals the emitted `outline(result)`, with ANY for what may differ."""
     inputs = list(tensors_in(arguments_of(config)))
     seeded = any(tensor.saved is None for tensor in inputs)
