@@ -64,7 +64,10 @@ def command(
     if unused:
         lines = listing.unused(catalog, corpus.apis, selection)
     else:
-        lines = listing.lines(corpus.calls(), dialect.value, warn)
+        calls = corpus.calls()
+        if not calls and selection != Selection(nested=nested, order=sort.value):
+            warn("no config passes the filters")
+        lines = listing.lines(calls, dialect.value, warn)
     if output:
         write_atomically(output, "".join(f"{line}\n" for line in lines))
     else:

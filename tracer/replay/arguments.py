@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,14 @@ _PLAIN_SUBCLASSES = {"Parameter", "EagerParamBase", "memmap"}
 class Speller:
     """Spells one call's arguments, and notes what the module then needs."""
 
-    def __init__(self, known: Known, config: Config, options: Options) -> None:
+    def __init__(
+        self,
+        known: Known,
+        config: Config,
+        options: Options,
+        shapes: Mapping[str, tuple[int, ...]],
+    ) -> None:
+        self._shapes = shapes
         self._known = known
         self._ranges = Ranges(known, config)
         self._options = options
@@ -115,6 +123,9 @@ class Speller:
     def _contents(self, tensor: Tensor, index: int) -> dict[str, object]:
         if tensor.saved is not None:
             return {"saved": Path(tensor.saved).name}
+        if shape := self._shapes.get(self._parameter):
+            is_whole = tensor.shape == (len(shape),)
+            return {"exactly": shape if is_whole else shape[index : index + 1]}
         self._seed += 1
         bounds = self._ranges.between(self._parameter, index, tensor)
         if bounds is None or tensor.dtype == "bool":

@@ -18,10 +18,12 @@ from ..configs.text import brief, format_call
 from ..configs.values import Config, Tensor
 from . import invocation, outcomes, overloads, saved
 from .arguments import Speller
+from .autocast import autocast
 from .catalog import Catalog, Known
 from .errors import ReplayError, Skip
 from .footprint import footprint
 from .guard import hazard
+from .guesses import Guesses, guesses
 from .names import LIBRARIES
 from .options import Options
 
@@ -33,11 +35,14 @@ _UNKNOWN_DEVICE = "unknown"
 _UNDEFINED = re.compile(r"empty|^resize")
 _IN_PLACE = re.compile(r".*[^_]_|__(setitem|i(add|sub|mul|truediv))__")
 _NEEDS_VALUES = re.compile(r"^(linalg_)?cholesky$")
+_NEEDS_GRAPH = re.compile(
+    r"(torch|paddle)\.(Tensor\.|autograd\.)?(backward|grad|jacobian|hessian)"
+)
 
 
 @dataclass(frozen=True)
 class Case:
-    """One test. Every field but `name`, `doc` and `skip` is finished source."""
+    """One test. Every field but `name`, `doc`, `skip` and `doubt` is finished source."""
 
     name: str
     doc: str
@@ -52,6 +57,9 @@ class Case:
     raised_name: str | None = None
     # Other values or settings may not raise at all.
     raised_by_values: bool = False
+    # Why a failure of the call is a skip, and whether a failure of its check is one too.
+    doubt: str | None = None
+    doubts_result: bool = False
     # The names to look for in the second implementation.
     counterpart: str | None = None
     # The result's values are whatever the memory held.
@@ -79,6 +87,9 @@ class Plan:
     skipped: Counter[str] = field(default_factory=Counter)
     imports: set[str] = field(default_factory=set)
     builders: set[str] = field(default_factory=set)
+    # Whether some API is looked up by name, and some tensor's values are spelt out.
+    resolves: bool = False
+    exact: bool = False
     # The user's own top-level modules, with the spec that named each.
     modules: dict[str, Path] = field(default_factory=dict)
     files: set[Path] = field(default_factory=set)
@@ -116,7 +127,7 @@ class _Planner:
         api = call.config.api
         found = self._catalog.find(api)
         candidates = [found] if found else self._catalog.overloads(api)
-        if refusal := self._refusal(api, candidates):
+        if refusal := self._refusal(call.config, candidates):
             self.plan.refused[api, refusal] += 1
             return
         known = candidates[0]
@@ -130,13 +141,13 @@ class _Planner:
             self.plan.skipped[skip.reason] += 1
         self.plan.cases.append(case)
 
-    def _refusal(self, api: str, candidates: list[Known]) -> str | None:
+    def _refusal(self, config: Config, candidates: list[Known]) -> str | None:
         if not candidates:
             return "it is not in the shipped bindings or in a spec given with --spec"
         for known in candidates:
-            names = (api, known.target)
+            names = (config.api, known.target)
             allowed = any(fnmatchcase(n, p) for n in names for p in self._options.allow)
-            if not allowed and (reason := hazard(known)):
+            if not allowed and (reason := hazard(known, config)):
                 return f"{reason}; see --allow"
         return None
 
@@ -156,14 +167,17 @@ class _Planner:
         files: set[Path] = set()
         config = map_config(call.config, lambda t: self._located(t, known, files))
         call = call._replace(config=config)
-        speller = Speller(known, config, self._options)
+        guessed = guesses(known, call)
+        speller = Speller(known, config, self._options, guessed.shapes)
         inputs, arguments = invocation.arguments(known, config, speller)
         self._check(known, call, bool(files))
         function, module = invocation.function(known)
         root = known.target.partition(".")[0]
         if known.spec and root not in LIBRARIES:
             self.plan.modules[root] = known.spec
-        self.plan.imports |= {module, *speller.imports}
+        self.plan.imports.update(speller.imports, filter(None, [module]))
+        self.plan.resolves |= module is None
+        self.plan.exact |= bool(guessed.shapes)
         self.plan.builders |= speller.builders
         self.plan.files |= files
         case = replace(
@@ -172,8 +186,14 @@ class _Planner:
             function=function,
             arguments=arguments,
             writes=_writes(known, config),
+            doubt=guessed.reason,
+            doubts_result=guessed.decide_shape,
         )
-        return self._with_checks(case, known, call)
+        if not case.writes and (mode := autocast(known, call, self._options.device)):
+            case = replace(case, decorators=(mode.decorator,))
+            if mode.doubt:
+                case = replace(case, doubt=mode.doubt, doubts_result=True)
+        return self._with_checks(case, known, call, guessed)
 
     def _located(self, tensor: Tensor, known: Known, files: set[Path]) -> Tensor:
         tensor = replace(tensor, library=tensor.library or known.library)
@@ -189,6 +209,8 @@ class _Planner:
     def _check(self, known: Known, call: Call, has_values: bool) -> None:
         if call.unfinished:
             raise Skip("it never finished, and may crash or hang; see --in-flight")
+        if _NEEDS_GRAPH.fullmatch(known.target):
+            raise Skip("needs the autograd graph behind its inputs, which no trace has")
         cap = self._options.max_memory
         if (needed := footprint(known.operation, call)) > cap:
             amount = size(needed) if needed < 2**60 else "over 1 EiB"
@@ -196,7 +218,9 @@ class _Planner:
         if _NEEDS_VALUES.search(known.operation) and not has_values:
             raise Skip("needs a positive definite input; record with save_values")
 
-    def _with_checks(self, case: Case, known: Known, call: Call) -> Case:
+    def _with_checks(
+        self, case: Case, known: Known, call: Call, guessed: Guesses
+    ) -> Case:
         options = self._options
         if options.against:
             paths = dict.fromkeys([known.target.partition(".")[2], known.api.name])
@@ -213,7 +237,9 @@ class _Planner:
                 raised_by_values=outcomes.raised_by_values(call),
             )
         if call.result:
-            expected = outcomes.outline(known.operation, call.config, call.result[0])
+            expected = outcomes.outline(
+                known.operation, call.config, call.result[0], bool(guessed.shapes)
+            )
             case = replace(case, expected=None if expected == "ANY" else expected)
         # An op that was captured ran below autograd, and a fresh input is a leaf, which
         # autograd lets nothing write to.
@@ -221,7 +247,8 @@ class _Planner:
         tracked = {tensor.library for tensor in tensors if tensor.requires_grad}
         if case.writes or known.target.startswith("torch.ops."):
             libraries = sorted(tracked & {"torch", "paddle"})
-            case = replace(case, decorators=tuple(f"{x}.no_grad()" for x in libraries))
+            no_grad = (f"{library}.no_grad()" for library in libraries)
+            case = replace(case, decorators=(*case.decorators, *no_grad))
         return replace(case, timed=options.benchmark)
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from ..codegen.build import load_apis, shipped_specs
+from ..codegen.errors import Faults
 from ..codegen.model import Api, op_name
+from ..codegen.programs.read import parse_programs
 from ..codegen.signatures import BY_POSITION, Kind, Signature
+from ..codegen.spec import load_spec
 from ..configs.constructors import library_of
 from ..configs.distinct import Ignored
 from ..configs.values import Config, Value
@@ -97,8 +100,12 @@ class Catalog:
         self._unread = shipped_specs()
         self._known: dict[str, Known] = {}
         self._overloads: dict[str, list[Known]] = {}
-        for spec in specs:
-            self._read(spec_path(spec), named=True)
+        named = {path: self._read(path, named=True) for path in map(spec_path, specs)}
+        for path, apis in named.items():
+            for api in _program_calls(path, apis):
+                # A binding knows more of an API than a program does.
+                known = self.find(api.target) or Known(api)
+                self._known[api.target] = replace(known, spec=known.spec or path)
 
     @property
     def named(self) -> list[Known]:
@@ -128,13 +135,30 @@ class Catalog:
         if module in self._unread:
             self._read(self._unread.pop(module), named=False)
 
-    def _read(self, spec: Path, named: bool) -> None:
-        for api in load_apis(spec, may_import=named):
+    def _read(self, spec: Path, named: bool) -> Sequence[Api]:
+        apis = load_apis(spec, may_import=named)
+        for api in apis:
             if api.target not in self._known:
                 known = self._known[api.target] = Known(api, spec if named else None)
                 if api.target.startswith("torch.ops."):
                     packet = api.target.rpartition(".")[0]
                     self._overloads.setdefault(packet, []).append(known)
+        return apis
+
+
+def _program_calls(path: Path, apis: Sequence[Api]) -> Iterator[Api]:
+    """The kernels that a spec's programs call by their dotted names."""
+    faults = Faults()
+    spec = load_spec(path, faults)
+    if spec.programs is None:
+        return
+    programs = parse_programs(spec.programs, spec.types, faults)
+    faults.check()
+    wrappers = {api.name for api in apis}
+    for call in (each.call for program in programs for each in program.instructions):
+        if "." in call.text and call.text not in wrappers:
+            name = call.text.rpartition(".")[2]
+            yield Api((name,), call.text, call.position, False, options=spec.defaults)
 
 
 def spec_path(spec: Path) -> Path:

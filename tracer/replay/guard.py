@@ -5,10 +5,15 @@ from __future__ import annotations
 import re
 import sys
 
+from ..codegen.signatures import Kind
 from ..configs.constructors import library_of
+from ..configs.text import quote
+from ..configs.values import Config
 from .catalog import Known
 
 _FILES = "it touches files or loads code"
+_TOOLING = "it is a tool of its library, which may touch files or load code"
+_STANDARD = "it is in the standard library, much of which touches files or loads code"
 _STATE = "it changes the state of the process"
 _MEMORY = "it reaches memory without checking bounds"
 
@@ -43,27 +48,37 @@ _LIBRARY_MEMORY = re.compile(
 )
 
 
-def hazard(known: Known) -> str | None:
-    """Why calling the API with a stranger's arguments could do harm, if it could."""
+def hazard(known: Known, config: Config | None = None) -> str | None:
+    """Why this call of the API, or else any call of a stranger's, could do harm."""
+    if _FILE_NAMES.fullmatch(known.operation):
+        return _FILES
     root = known.target.partition(".")[0]
     if root in sys.stdlib_module_names and root not in _PURE_MODULES:
-        return _FILES
-    parameters = (
-        parameter.name
-        for signature in known.api.signatures
-        for parameter in signature.parameters
-        if _MAY_BE_TEXT.search(parameter.annotation or "Any")
-    )
-    if _FILE_NAMES.fullmatch(known.operation) or any(
-        map(_FILE_PARAMETERS.fullmatch, parameters)
-    ):
-        return _FILES
+        return _STANDARD
+    if parameter := _file_parameter(known, config):
+        return f"it touches files or runs code through {quote(parameter)}"
     if library_of(known.target):
         is_tooling = _LIBRARY_MODULES.search(known.target)
         if is_tooling or _LIBRARY_FILES.fullmatch(known.operation):
-            return _FILES
+            return _TOOLING
         if _LIBRARY_STATE.fullmatch(known.operation):
             return _STATE
         if _LIBRARY_MEMORY.search(known.target):
             return _MEMORY
+    return None
+
+
+def _file_parameter(known: Known, config: Config | None) -> str | None:
+    """One that may name a file, unless it is an option that the call leaves off."""
+    for signature in known.api.signatures:
+        for parameter in signature.parameters:
+            name = parameter.name
+            is_text = _MAY_BE_TEXT.search(parameter.annotation or "Any")
+            if not (is_text and _FILE_PARAMETERS.fullmatch(name)):
+                continue
+            is_option = parameter.kind is Kind.KEYWORD_ONLY and not known.api.positional
+            if not (config and is_option and parameter.default == "None"):
+                return name
+            if any(key == name and value is not None for key, value in config.kwargs):
+                return name
     return None

@@ -22,7 +22,7 @@ _DEFINED = {
     *BUILDERS.values(),
     *LIBRARIES,
     *"""ANY HERE VALUES AGAINST RTOL ATOL TOLERANCES SECONDS_EACH functools importlib
-    pathlib pkgutil statistics sys time pytest torch_device paddle_device outline reseed
+    pathlib contextlib resolve or_skip statistics sys time pytest torch_device paddle_device outline reseed
     seeded counterpart on_host handed_to assert_close second compare wait_for_devices
     seconds_per_call timings weighted bound function result caught""".split(),  # noqa: SIM905
     *keyword.kwlist,
@@ -33,8 +33,8 @@ _PRELOADED = re.compile(
 )
 
 
-def function(known: Known) -> tuple[str, str]:
-    """An expression for the API, and the module to import for it."""
+def function(known: Known) -> tuple[str, str | None]:
+    """An expression for the API, and the module to import unless it is resolved."""
     parts = known.target.split(".")
     root = parts[0]
     direct = not any(map(keyword.iskeyword, parts))
@@ -44,7 +44,7 @@ def function(known: Known) -> tuple[str, str]:
         direct &= len(parts) == 2 and not is_taken
     if direct:
         return known.target, root
-    return f"pkgutil.resolve_name({literal(known.target)})", "pkgutil"
+    return f"resolve({literal(known.target)})", None
 
 
 def arguments(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..analysis import Trace
+from ..analysis.tables import schema_of
 from ..configs.parser import Call
 from ..configs.values import Opaque
 
 _KEYS = ["api", "config_id", "result_id", "status"]
 _MAX_PENDING = 1 << 16
+_AUTOGRAD_NODE = re.compile(r"Backward\w*$|autograd::|^Copy(Slices|Backwards)$| ")
 
 # The API, its config and result ids, and the status.
 _Key = tuple[str, int | None, int | None, str]
@@ -55,28 +58,35 @@ def in_flight(trace: Trace) -> Iterator[list[Call]]:
 
 
 def _batches(trace: Trace, nested: bool, apis: set[str]) -> Iterator[pa.RecordBatch]:
-    columns = [*_KEYS, "duration_ns", "depth"]
-    is_pytorch = trace.format == "pytorch"
-    within_op: set[int] = set()
-    for batch in trace.batches("launches", columns + ["id", "parent_id"] * is_pytorch):
-        apis.update(pc.unique(batch["api"]).to_pylist())
-        if is_pytorch:
-            yield batch.filter(_ops(batch, nested, within_op))
-        else:
-            yield batch if nested else batch.filter(pc.equal(batch["depth"], 0))
+    # A folder may hold the traces of several profilers.
+    for tables in trace.parts:
+        is_pytorch = tables.part.format == "pytorch"
+        columns = [*_KEYS, "duration_ns", "depth"] + ["id", "parent_id"] * is_pytorch
+        within_op: set[int] = set()
+        for batch in tables.batches("launches", schema_of("launches", columns)):
+            apis.update(pc.unique(batch["api"]).to_pylist())
+            if is_pytorch:
+                yield batch.filter(_ops(batch, nested, within_op))
+            else:
+                yield batch if nested else batch.filter(pc.equal(batch["depth"], 0))
 
 
 def _ops(batch: pa.RecordBatch, nested: bool, within_op: set[int]) -> pa.Array:
-    """PyTorch lists autograd's nodes among its ops. They are neither calls nor callers."""
+    """PyTorch lists autograd's nodes among its ops. They are neither calls nor callers.
+
+    Anything else with arguments, such as a Triton kernel or a custom function, is a call
+    but no caller: the ops inside it are all of it that can be replayed.
+    """
     kept = []
-    rows = batch.select(["id", "parent_id", "api"]).to_pydict().values()
-    for launch, parent, api in zip(*rows, strict=True):
+    rows = batch.select(["id", "parent_id", "api", "config_id"]).to_pydict().values()
+    for launch, parent, api, config_id in zip(*rows, strict=True):
         if parent is None:
             within_op.clear()
         is_op = api.count("::") == 1 and " " not in api
         if is_op or parent in within_op:
             within_op.add(launch)
-        kept.append(is_op and (nested or parent not in within_op))
+        is_call = is_op or (config_id is not None and not _AUTOGRAD_NODE.search(api))
+        kept.append(is_call and (nested or parent not in within_op))
     return pa.array(kept, pa.bool_())
 
 

@@ -72,8 +72,14 @@ def _head(plan: Plan, path: Path, sources: Sequence[Path], options: Options) -> 
     parts = set(plan.builders)
     if "paddle" in parts:
         parts.add("numpy")
-    imported = (plan.imports | parts | {"pytest"}) - {"pkgutil"}
-    standard = {"sys"} | (plan.imports & {"pkgutil"})
+    imported = plan.imports | parts | {"pytest"}
+    standard = {"sys"}
+    if plan.resolves:
+        parts.add("resolve")
+        standard.add("importlib")
+    if any(case.doubt for case in cases):
+        parts.add("or_skip")
+        standard.add("contextlib")
     search_folders = _search_folders(plan, path)
     if plan.files or search_folders:
         standard.add("pathlib")
@@ -99,6 +105,7 @@ def _head(plan: Plan, path: Path, sources: Sequence[Path], options: Options) -> 
         search_folders=search_folders,
         values_folder=_values_folder(path).name if plan.files else None,
         saved_parameter=", saved=None" if plan.files else "",
+        exact_parameter=", exactly=None" if plan.exact else "",
         seeded=[_SEEDING[name] for name in sorted(imported & _SEEDING.keys())],
         parts=sorted(parts),
         options=options,

@@ -19,7 +19,7 @@ _INDEXING = re.compile(
 # Outside (0, 1) these raise, or give NaN, which would compare equal to anything.
 _WANTS_FRACTIONS = re.compile(
     r"(^|_)(log(2|10|it)?|r?sqrt|(float_)?pow(er)?|xlogy|binary_cross_entropy|bce"
-    r"|bernoulli|multinomial|poisson|binomial|normal|kl_div|(nan)?quantile|dirichlet"
+    r"|bernoulli|multinomial|poisson|binomial|normal|kl_div|(nan)?(quantile|percentile)|dirichlet"
     r"|gamma)(_|$)"
 )
 _POSITIVE_PARAMETERS = re.compile(r"var(iance)?$|_sqs?$|rstd|total_weight|moment2")

@@ -96,15 +96,19 @@ class Corpus:
         trace = self._open(path)
         ignored = trace.ignored
         unrecorded: Counter[str] = Counter()
+        is_pytorch = all(tables.part.format == "pytorch" for tables in trace.parts)
+        call = None
         for call in launches.calls(
             trace, self._selection.nested, self.apis, unrecorded
         ):
             self._add(call, ignored.get(call.config.api))
+        if call is None and not unrecorded:
+            self._warn(f"{path}: the trace holds no call with arguments")
         if unrecorded:
             self._warn(
                 f"{path}: {unrecorded.total():,} launches, such as "
                 f"{unrecorded.most_common(1)[0][0]}, have no recorded arguments"
-                + (" (see record_shapes)" if trace.format == "pytorch" else "")
+                + (" (see record_shapes)" if is_pytorch else "")
             )
 
     def read_in_flight(self, path: Path) -> None:
