@@ -112,6 +112,7 @@ def test_paddle_values_that_matter_and_graphs(replay):
         P.full(tensor([5, 7]), 1.0), P.expand(x, tensor([2, 4, 6]))
         P.topk(x, tensor(5)), P.unsqueeze(x, tensor([0]))
         P.split(x, [tensor(1), tensor(5)], 1), P.tile(x, tensor([2, 5]))
+        P.nn.functional.affine_grid(paddle.ones([1, 2, 3]), tensor([1, 3, 5, 7]))
         P.grad((x * x).sum(), x), P.tensor_methods.backward((x * x).sum())
     done = replay("trace")
     assert not done.failed and "0 refused" in done.out

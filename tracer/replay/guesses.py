@@ -13,6 +13,10 @@ from .catalog import Known
 from .names import integer_limits
 
 _SHAPE = re.compile(r"(new_?|out_)?shape(_or_dtype)?|sizes?")
+# Elsewhere it may be another shape, as `affine_grid`'s is.
+_TAKES_RESULT_SHAPE = re.compile(
+    r"reshape|view|expand|broadcast_to|zeros|ones|empty|full|randn?"
+)
 # Parameters that say what to do, and are no data, though a tensor may stand for them.
 _SETTING = re.compile(
     r"(.*_)?((new)?shapes?|sizes?|ax[ie]s\d?|dims?\d?|dimensions?|sections|lengths?"
@@ -49,7 +53,9 @@ def guesses(known: Known, call: Call) -> Guesses:
     config = call.config
     positional = zip(known.positional_names(config), config.args, strict=True)
     arguments = [*positional, *config.kwargs]
-    shapes, doubtful, decide_shape = {}, {}, False
+    shapes: dict[str, tuple[int, ...]] = {}
+    doubtful: dict[str, None] = {}
+    decide_shape = False
     for name, value in arguments:
         seeded = [tensor for tensor in tensors_in(value) if not _is_exact(tensor)]
         if not seeded:
@@ -57,6 +63,8 @@ def guesses(known: Known, call: Call) -> Guesses:
         is_alone = sum(name == other for other, _ in arguments) == 1
         if is_alone and _SHAPE.fullmatch(name) and (shape := _shape(value, call)):
             shapes[name] = shape
+            if not _TAKES_RESULT_SHAPE.fullmatch(known.operation):
+                doubtful[name], decide_shape = None, True
         elif _is_setting(known, name, seeded):
             doubtful[name], decide_shape = None, True
         elif any(_is_doubtful(known, name, tensor) for tensor in seeded):
