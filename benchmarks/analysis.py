@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy
 
 import tracebind
 from tracebind.analysis import load
@@ -53,6 +54,7 @@ def rows() -> Iterator[Row]:
     yield from _beside_hta()
     with tempfile.TemporaryDirectory() as scratch:
         yield from _summaries(Path(scratch))
+        yield _distinct_configs(Path(scratch, "distinct"))
     with tempfile.TemporaryDirectory() as scratch:
         yield from _beside_torch(Path(scratch))
 
@@ -123,6 +125,15 @@ def _summaries(folder: Path) -> Iterator[Row]:
         at_most=12,
         detail=f"{times['small']:.3f} s for {SMALL:,}, {times['large']:.3f} s for {LARGE:,}",
     )
+
+
+def _distinct_configs(folder: Path, count: int = 20_000) -> Row:
+    multiply, array = tracebind.Kernel("numpy.multiply"), numpy.ones((4, 4))
+    with tracebind.Profiler(folder):
+        for scalar in range(count):
+            multiply(array, scalar)
+    seconds = timed(lambda: summarize(load(folder), "config", limit=40))
+    return Row("summary by config, for each distinct one", seconds / count * 1e6, "us")
 
 
 def _beside_torch(folder: Path) -> Iterator[Row]:

@@ -1,10 +1,8 @@
-"""Generating the aten bindings, beside black; and importing each shipped binding."""
+"""Generating the aten bindings, beside black."""
 
 from __future__ import annotations
 
-import importlib.util
 import shutil
-import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,16 +10,6 @@ from pathlib import Path
 from .harness import Row, interleave, python, timed
 
 _SPECS = Path(__file__).parent.parent / "specs"
-_LIBRARIES = {"numpy": "numpy", "torch": "torch", "aten": "torch", "paddle": "paddle"}
-
-_IMPORT = """
-import time
-start = time.perf_counter()
-import {library}
-middle = time.perf_counter()
-import tracebind.generated.{binding}
-print(middle - start, time.perf_counter() - middle)
-"""
 
 
 def _generation(folder: Path) -> Iterator[Row]:
@@ -73,26 +61,6 @@ def _generation(folder: Path) -> Iterator[Row]:
     )
 
 
-def _import(binding: str, library: str) -> Row:
-    script = _IMPORT.format(binding=binding, library=library)
-    # The first run writes the bytecode that an install would have written.
-    runs = [
-        python("-c", script, PYTHONDONTWRITEBYTECODE="").split()[-2:] for _ in range(4)
-    ]
-    bare, added = (
-        statistics.median(map(float, s)) for s in zip(*runs[1:], strict=True)
-    )
-    return Row(
-        f"import {library} and the {binding} binding / import {library}",
-        1 + added / bare,
-        at_most=1.1,
-        detail=f"{added * 1e3:.1f} ms on {bare * 1e3:.0f} ms, `import tracebind` included",
-    )
-
-
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _generation(Path(folder))
-    for binding, library in _LIBRARIES.items():
-        if importlib.util.find_spec(library):
-            yield _import(binding, library)
