@@ -130,7 +130,7 @@ def _add_module(
             raise
         lock = old
     module = resolve(spec, lock, faults)
-    programs = _read_programs(spec, module, faults)
+    programs = programs_of(spec, module, faults, may_import=may_import)
     _check_top_names(module, programs, faults)
     if faults.errors:
         return
@@ -144,12 +144,18 @@ def _add_module(
     build.packages.append(Package(spec.path, out / module.name, files, module))
 
 
-def _read_programs(spec: Spec, module: Module, faults: Faults) -> Sequence[Program]:
+def programs_of(
+    spec: Spec, module: Module, faults: Faults, *, may_import: bool = False
+) -> Sequence[Program]:
+    """The spec's programs. With `may_import`, what they call is looked up too."""
     if spec.programs is None:
         return ()
-    from .programs import read_programs
+    from .programs import check_targets, read_programs
 
-    return read_programs(spec.programs, module, faults)
+    programs = read_programs(spec.programs, module, faults)
+    if may_import and not faults.errors:
+        check_targets(spec.path, module, programs, faults)
+    return programs
 
 
 def _check_top_names(

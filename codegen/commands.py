@@ -16,6 +16,7 @@ from .build import (
     is_event_spec,
     lock_change,
     plan_build,
+    programs_of,
     without_locks,
 )
 from .drift import compare_locks
@@ -114,7 +115,7 @@ def _relock(spec: Spec, faults: Faults) -> tuple[Lock | None, Lock]:
         ):
             faults.error(entry.position, new.skipped[entry.target])
             lost.remove(library)
-    resolve(spec, new, faults)
+    programs_of(spec, resolve(spec, new, faults), faults, may_import=True)
     check_declared(spec, faults)
     return old, new
 

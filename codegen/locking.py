@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from types import ModuleType
 
 from . import library
@@ -50,15 +51,21 @@ def update_lock(spec: Spec, old: Lock, faults: Faults, *, may_import: bool) -> L
 
 def check_declared(spec: Spec, faults: Faults) -> None:
     """Warn of declared targets that a call would not find. No lock records them."""
-    with library.importing_beside(spec.path):
-        for entry in spec.entries:
-            if entry.signature is None:
-                continue
+    declared = [(e.target, e.position) for e in spec.entries if e.signature is not None]
+    check_callable(spec.path, declared, faults)
+
+
+def check_callable(
+    spec: Path, targets: Iterable[tuple[str, Position]], faults: Faults
+) -> None:
+    """Import each target, and warn of those that are missing or are not functions."""
+    with library.importing_beside(spec):
+        for target, position in targets:
             try:
-                if not callable(library.walk(entry.target)[-1]):
+                if not callable(library.walk(target)[-1]):
                     raise library.Unresolved("it is not a function; correct it")
             except (library.Unresolved, library.NotImportable) as error:
-                faults.warn(entry.position, f"{entry.target} cannot be called: {error}")
+                faults.warn(position, f"{target} cannot be called: {error}")
 
 
 class _Locker:

@@ -12,8 +12,9 @@ from .emit import render_programs
 from .plan import Plan, plan
 from .read import parse_programs
 from .schema import SCHEMA
+from .targets import check_targets
 
-__all__ = ["SCHEMA", "Plan", "read_programs", "render_programs"]
+__all__ = ["SCHEMA", "Plan", "check_targets", "read_programs", "render_programs"]
 
 
 def read_programs(node: Node, module: Module, faults: Faults) -> list[Plan]:
