@@ -170,3 +170,71 @@ def test_the_last_launches_are_kept_across_batches(last):
     expected = range(0, 140_004, 2)[max(0, 70_002 - last) :]
     assert [launch["start_ns"] for launch in thread.before] == list(expected)
     assert thread.in_flight[0]["args"] is None
+
+
+POOL = """
+    import multiprocessing, os, signal, sys
+    import tracebind
+    from tracebind.generated import numpy as np
+
+    def work(number):
+        return float(np.add(number, 1))
+
+    def die(inside):
+        work(1)
+        task = tracebind.RecordEvent("task")
+        if inside:
+            task.begin()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    if __name__ == "__main__":
+        with tracebind.Profiler("out"):
+            if sys.argv[1] == "pools":
+                for method in ("fork", "spawn", "forkserver"):
+                    with multiprocessing.get_context(method).Pool(1) as pool:
+                        pool.map(work, [1, 2])
+            else:
+                child = multiprocessing.Process(target=die, args=[sys.argv[1] == "busy"])
+                child.start()
+                child.join()
+                if sys.argv[1] == "both":
+                    os._exit(0)
+    """
+
+
+def test_the_idle_workers_of_a_pool_are_no_crash(python, command, tmp_path):
+    python(POOL, "pools")
+    trace = load(tmp_path / "out")
+    assert (trace.count("launches"), trace.warnings) == (6, [])
+    assert "died" not in command("doctor", "out").out
+
+
+@pytest.mark.parametrize(
+    ("how", "states"),
+    [
+        ("idle", ["closed", "ended"]),
+        ("busy", ["closed", "dead"]),
+        ("both", ["dead"] * 2),
+    ],
+)
+def test_a_killed_child_is_dead_if_busy_or_if_its_parent_is(
+    python, command, tmp_path, how, states
+):
+    python(POOL, how)
+    trace = load(tmp_path / "out")
+    assert sorted(process.state for process in examine(trace)) == states
+    assert len(trace.warnings) == states.count("dead")
+    text = command("doctor", "out").out
+    assert text.count("died while recording") == states.count("dead")
+    assert text.count("with nothing open") == states.count("ended")
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_an_info_file_alone_shows_no_crash(command, tmp_path, stopped):
+    info = {"format_version": 1, "rank": 0, "pid": 77, "stopped": stopped}
+    (tmp_path / "profiler_info_0.json").write_text(json.dumps(info))
+    printed = command("doctor", ".")
+    state = "stopped recording normally" if stopped else "unknown"
+    assert f"process 77: {state}" in printed.out
+    assert "files are missing" in printed.err
+    assert "never stopped" not in command("ranks", ".").out

@@ -19,6 +19,7 @@ from .trace import Trace
 
 _KEY = ["rank", "pid", "tid"]
 _CALL = ["event", "step", "start_ns", "end_ns", "status", "depth"]
+_FINISHED = ("closed", "ended")
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Thread:
 
 @dataclass
 class Process:
-    """`state` is live, closed (it stopped recording) or dead (it never did)."""
+    """`state` is that of the processes table."""
 
     rank: int
     pid: int
@@ -84,7 +85,7 @@ def examine(trace: Trace, last: int = 5, read_ns: int | None = None) -> list[Pro
         _process(trace, row, members.pop((row["rank"], row["pid"]), []), read_ns)
         for row in trace.table("processes").to_pylist()
     ]
-    return sorted(processes, key=lambda p: (p.state == "closed", p.rank, p.pid))
+    return sorted(processes, key=lambda p: (p.state in _FINISHED, p.rank, p.pid))
 
 
 def _has_status(batch: pa.RecordBatch, status: str) -> pa.Array:

@@ -19,6 +19,8 @@ _STATES = {
     "live": "still running",
     "dead": "died while recording (killed, crashed or os._exit)",
     "closed": "stopped recording normally",
+    "ended": "ended with nothing open, without stopping its recording",
+    "unknown": "unknown, since its records are missing",
 }
 _FOREIGN = "unknown, since only tracebind's own traces show how a process ended"
 _IDLE_THREADS_SHOWN = 8

@@ -394,3 +394,14 @@ def test_of_two_wrappers_of_a_target_the_one_that_writes_describes_it(tmp_path):
         Kernel("operator.neg", writes=("0",))(1)
         Kernel("operator.neg")(1)
     assert load(tmp_path).apis["operator.neg"]["writes"] == ["0"]
+
+
+@pytest.mark.parametrize("left", [b"", b'{"ra', b"[]"])
+def test_a_cut_info_file_is_reported(tmp_path, left):
+    with Profiler(tmp_path):
+        call()
+    (tmp_path / "profiler_info_0.json").write_bytes(left)
+    trace = load(tmp_path)
+    (warning,) = trace.warnings
+    assert "profiler_info_0.json: the file is cut or damaged" in warning
+    assert trace.count("launches") == 1

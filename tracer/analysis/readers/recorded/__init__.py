@@ -77,12 +77,18 @@ def _read(whole_folder: bool, source: Source) -> list[Part]:
         return _by_process(files).get(key, []) if whole_folder else []
 
     processes = _by_process(file for file in source.files if file != info_path)
+    lost, pid = info.get("lost"), info.get("pid")
+    pid = pid if type(pid) is int and 0 < pid < 2**32 else 0
     parts: list[Part] = [
         RecordedProcess(files, source.rank, key[0], info, partial(list_again, key))
         for key, files in processes.items()
-    ] or [RecordedProcess([], source.rank, 0, info)]
+    ] or [RecordedProcess([], source.rank, pid, info)]
+    if "format_version" not in info and info_path.is_file():
+        parts[0].warnings.append(
+            f"{info_path}: the file is cut or damaged, so the run's options, metadata "
+            "and world size are unknown"
+        )
     # A process that could not make a file at all has only this one to count losses in.
-    lost, pid = info.get("lost"), info.get("pid")
     has_file = any(key[0] == pid for key in processes)
     if whole_folder and not has_file and type(lost) is int and 0 < lost < 2**62:
         parts[0].processes[0].lost += lost

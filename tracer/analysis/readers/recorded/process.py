@@ -135,7 +135,11 @@ class RecordedProcess(Part):
     def _process(self, headers: Sequence[Header], switches: Array) -> Process:
         file = str(self._segments[-1].path) if self._segments else None
         if not headers:
-            return Process(self._pid, 0, 0, state="dead", file=file)
+            stopped = (
+                self._pid == self.info.get("pid") and self.info.get("stopped") is True
+            )
+            state = "closed" if stopped else "unknown"
+            return Process(self._pid, 0, 0, state=state, file=file)
         oldest, newest = headers[0], headers[-1]
         surveys = self.timeline.surveys
         times = [*self._times, *filter(None, [newest.end_ns])]
@@ -157,7 +161,6 @@ class RecordedProcess(Part):
             windows = [
                 (max(a, kept), b) for a, b in windows or [(start, end)] if b >= kept
             ]
-        closed = newest.state == FileState.Closed
         facts = self._segments[-1].description
         parent, host = facts.get("parent_pid"), facts.get("host")
         return Process(
@@ -169,11 +172,33 @@ class RecordedProcess(Part):
                 parent if isinstance(parent, int) and 0 < parent < 2**32 else None
             ),
             host=host if isinstance(host, str) else None,
-            state="live" if self._live else "closed" if closed else "dead",
+            state=self._state(newest),
             wall_offset_ns=oldest.wall_ns - oldest.monotonic_ns,
             lost=newest.lost,
             overwritten=newest.overwritten,
             file=file,
+        )
+
+    def _state(self, newest: Header) -> str:
+        if self._live:
+            return "live"
+        if newest.state == FileState.Closed:
+            return "closed"
+        # A pool ends its idle workers with a signal, which leaves their files open.
+        is_child = self.info.get("pid") not in (None, self._pid)
+        whole = not newest.lost and not self.cut
+        if is_child and whole and self.info.get("stopped") is True and self._is_idle():
+            return "ended"
+        return "dead"
+
+    def _is_idle(self) -> bool:
+        return not any(
+            np.isin(
+                calls["type"][calls["status"] == CallStatus.InFlight],
+                (CallType.Launch, CallType.Span),
+            ).any()
+            for thread in self.timeline.threads
+            for calls in thread.blocks()
         )
 
     def _warnings(
@@ -198,7 +223,7 @@ class RecordedProcess(Part):
             facts.append(f"has {calls} whose definitions are lost, shown as (unknown)")
         if process.state == "live":
             facts.append("is still running; this is what it has written so far")
-        elif process.state == "dead" and headers:
+        elif process.state == "dead":
             facts.append("ended without stopping its recording; see `tracebind doctor`")
         found += [f"process {self._pid} of rank {self.rank} {fact}" for fact in facts]
         for lost, text in zip(notices["lost"].tolist(), texts, strict=True):
