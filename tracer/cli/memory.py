@@ -11,6 +11,7 @@ from ._output import print_json, print_table, say, warn
 from ._reading import losses, open_trace
 
 if TYPE_CHECKING:
+    from ..analysis import Trace
     from ..analysis.memory import Place
 
 
@@ -29,12 +30,24 @@ def command(
     loaded = open_trace(trace, rank)
     places = memory_use(loaded, details)
     if not places:
-        warn(f"{trace}: no memory events; record with profile_memory=True")
+        warn(f"{trace}: no memory events; {_remedy(loaded)}")
     if as_json or details:
         print_json({"places": list(map(vars, places))} | losses(loaded))
         return
     for place in places:
         _show(place, top)
+
+
+def _remedy(trace: Trace) -> str:
+    match next(iter(trace.info.values()), None):
+        case {"otherData": {"exporter": "tracebind"}}:
+            return (
+                "an export keeps only the totals of memory, as counters, so name the "
+                "trace that it was made from"
+            )
+    if trace.format in ("tracebind", "pytorch", "paddle"):
+        return "record with profile_memory=True"
+    return "they are read only from tracebind's, PyTorch's and Paddle's traces"
 
 
 def _show(place: Place, top: int) -> None:

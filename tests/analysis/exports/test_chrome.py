@@ -13,8 +13,9 @@ from tests.analysis.exports.traces import (
     launch,
     strict_json,
 )
-from tracebind.analysis import Builder, Trace, load
+from tracebind.analysis import Builder, Trace, TraceError, load
 from tracebind.analysis.exports import export, rows_to_export
+from tracebind.analysis.summary import summarize
 from tracebind.configs.text import parse_config
 from tracebind.configs.values import Config
 
@@ -170,3 +171,34 @@ def test_an_export_loads_back(tmp_path):
     query = "select name, api, stream, duration_ns from device_events order by start_ns"
     assert loaded.rows(query) == trace.rows(query)
     assert loaded.count("steps") == 2
+
+
+@pytest.mark.parametrize("rank", [None, 1])
+def test_ignored_arguments_still_identify_no_config_in_an_export(tmp_path, rank):
+    parts = []
+    for number in (0, 1):
+        builder = Builder(rank=number)
+        builder.apis["ops.f"] = {"params": ["x", "lr"], "ignore": ["lr"]}
+        for step in range(3):
+            config = Config("ops.f", (1, 0.1 * step))
+            builder.launch("ops.f", 10 * step, 10 * step + 5, config=config)
+        parts.append(builder.build())
+    trace = Trace(parts)
+    loaded = load(exported(trace, tmp_path), rank)
+    assert loaded.ignored == trace.ignored
+    assert len(summarize(loaded, "config").rows) == 1
+
+
+def test_memory_of_an_export_points_to_the_original(tmp_path, command):
+    printed = command("memory", exported(everything(), tmp_path))
+    assert "keeps only the totals of memory" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("out", "perfetto"), ("out", "parquet"), ("out.parquet", "parquet")],
+)
+def test_other_exports_say_that_they_are_not_read_back(tmp_path, name, format):
+    export(everything(), tmp_path / name, format)
+    with pytest.raises(TraceError, match="only Chrome exports are read back"):
+        load(tmp_path / name)

@@ -463,3 +463,13 @@ def test_ids_written_with_a_point_still_link(tmp_path):
 def test_a_trace_in_a_wrapping_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(TraceError, match=cause):
         load(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(("pids", "warnings"), [((7, 7), 0), ((7, 8), 1)])
+def test_files_of_one_rank_are_one_run_if_they_share_a_process(
+    tmp_path, pids, warnings
+):
+    for cycle, pid in enumerate(pids):
+        event = {"ph": "X", "name": "f", "ts": cycle, "dur": 1, "pid": pid, "tid": 1}
+        (tmp_path / f"rank0.{cycle}.json").write_text(json.dumps([event]))
+    assert sum("different runs" in text for text in load(tmp_path).warnings) == warnings

@@ -316,3 +316,8 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         stream.truncate(3 << 30)
     with pytest.raises(TraceError, match="at most 2.0 GiB"):
         load(file)
+
+
+def test_two_runs_of_one_rank_are_not_added_up_in_silence(samples):
+    (warning,) = load(samples / "mindspore_cpu_profile").warnings
+    assert "different runs" in warning and "graph" in warning and "pynative" in warning

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -54,6 +55,9 @@ def _json(value: Any) -> bytes:
 def _header(timeline: Timeline) -> bytes:
     trace = timeline.trace
     notes = {"exporter": "tracebind", "lost": trace.lost, "warnings": trace.warnings}
+    notes["apis"] = {
+        target: kept for target, api in trace.apis.items() if (kept := _api_facts(api))
+    }
     text = b'{"schemaVersion":1,"displayTimeUnit":"ns",'
     text += b'"baseTimeNanoseconds":%d,\n' % timeline.tracks.unix_origin_ns
     if len(trace.ranks) == 1:
@@ -65,6 +69,15 @@ def _header(timeline: Timeline) -> bytes:
         for place, process in enumerate(sorted(timeline.tracks.processes.values()))
     )
     return text + b'"otherData":%b,\n"traceEvents":[%b' % (_json(notes), events[1:])
+
+
+def _api_facts(api: Mapping[str, Any]) -> dict[str, Any]:
+    """What a reader needs to group and name an API's calls as the trace itself does."""
+    facts: dict[str, Any] = {"deferred": True} if api.get("deferred") else {}
+    for key in ("params", "ignore"):
+        if isinstance(names := api.get(key), list) and names:
+            facts[key] = list(map(str, names))
+    return facts
 
 
 def _metadata(pid: int, tid: int, what: str, /, **args: Any) -> bytes:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import TraceError, no_such_rank
-from ..part import Source
+from ..part import Part, Source
 from ..trace import Trace
 
 # Chrome is last, as other tools' folders hold Chrome files too.
@@ -20,6 +20,13 @@ _SNIFFED_BYTES = 1 << 16
 _CHROME = re.compile(rb'"(traceEvents|ph)"\s*:')
 # Zip, bzip2, xz and Zstandard.
 _ARCHIVES = (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+# Parquet's magic number, or a Perfetto packet that begins as ours do.
+_ONE_WAY = re.compile(rb"PAR1|\n.\x50\x01\x32", re.S)
+_ONE_WAY_SUFFIXES = {".parquet", ".pftrace", ".perfetto-trace"}
+_NOT_READ_BACK = (
+    "this is a Perfetto or Parquet export, and only Chrome exports are read back; "
+    "name the trace that it was made from"
+)
 
 
 def sources(path: str | os.PathLike[str]) -> list[Source]:
@@ -57,12 +64,28 @@ def load(
     if not parts:
         ranks = {source.rank for source in found} | {part.rank for part in read}
         raise no_such_rank(where, rank, ranks)
-    notes = []
     if chosen[0].format == "tracebind":
         from .recorded import folder_notes
 
-        notes = folder_notes(where, parts)
-    return Trace(parts, where, notes)
+        return Trace(parts, where, folder_notes(where, parts))
+    return Trace(parts, where, _merged_runs(parts))
+
+
+def _merged_runs(parts: Sequence[Part]) -> list[str]:
+    """Files of one rank are cycles of one run only if they share a process."""
+    firsts: dict[int, Part] = {}
+    notes: dict[int, str] = {}
+    for part in parts:
+        first = firsts.setdefault(part.rank, part)
+        pids = [{process.pid for process in p.processes} for p in (first, part)]
+        if part is not first and not (pids[0] & pids[1]) - {0}:
+            files = " and ".join(str(p.processes[0].file) for p in (first, part))
+            notes.setdefault(
+                part.rank,
+                f"{files} seem to be of different runs, and are added up as rank "
+                f"{part.rank}; name one to read it alone",
+            )
+    return list(notes.values())
 
 
 def _why_no_trace(path: Path) -> str:
@@ -74,6 +97,8 @@ def _why_no_trace(path: Path) -> str:
             return "this is an archive; unpack it, and name the trace inside"
         if _CHROME.search(head) and head.lstrip()[:1] not in b"[{":
             return "other text comes before its JSON; remove that"
+        if _ONE_WAY.match(head) or (head and _ONE_WAY_SUFFIXES & set(path.suffixes)):
+            return _NOT_READ_BACK
         return f"this is not a {kinds}" if head else "the file is empty"
     if not any(path.iterdir()):
         return "the folder is empty, so it holds no trace"
@@ -81,4 +106,6 @@ def _why_no_trace(path: Path) -> str:
         with suppress(OSError, TraceError):
             if inner.is_dir() and _find(inner):
                 return f"this folder holds traces, but is not one; name one, such as {inner}"
+    if (path / "launches.parquet").is_file():
+        return _NOT_READ_BACK
     return f"this folder holds no {kinds}"

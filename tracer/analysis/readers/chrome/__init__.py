@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,7 @@ def _read(dialect: type[ChromeReader], guessed: bool, source: Source) -> list[Pa
     with collector_paused():
         ranks: Mapping[int, Iterable[Any]] = {source.rank: stream}
         if dialect is ExportReader:
-            ranks = _by_rank(list(stream), source.rank)
+            ranks = _exported_ranks(stream, source.rank)
             if not isinstance(stream.header.get("otherData"), dict):
                 dialect = ChromeReader
         parts = [dialect(path, stream, rank).read(own) for rank, own in ranks.items()]
@@ -111,6 +111,15 @@ def _read(dialect: type[ChromeReader], guessed: bool, source: Source) -> list[Pa
             f"{path.parent}: the files name no ranks, so they are numbered in name order"
         )
     return parts
+
+
+def _exported_ranks(stream: EventStream, rank: int) -> Mapping[int, Iterable[Any]]:
+    """An export of one rank says so before its events, so they need not be held."""
+    events = iter(stream)
+    events = chain(list(islice(events, 1)), events)
+    if {"distributedInfo", "otherData"} <= stream.header.keys():
+        return {rank: events}
+    return _by_rank(list(events), rank)
 
 
 def _by_rank(events: list[Any], otherwise: int) -> dict[int, list[Any]]:

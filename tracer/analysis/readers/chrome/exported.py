@@ -21,10 +21,12 @@ class ExportReader(DeviceReader):
         super().__init__(path, stream, rank)
         self._configs: dict[str, Config | None] = {}
         self._has_syncs = False
-        # The notes are of the whole file, so only the reader of its first rank has them.
-        notes = stream.header.pop("otherData", {})
-        warnings = notes.get("warnings")
-        lost = max(0, integer(notes.get("lost")) or 0)
+        notes = stream.header["otherData"]
+        if isinstance(apis := notes.get("apis"), dict):
+            self.builder.apis = {k: v for k, v in apis.items() if isinstance(v, dict)}
+        # Losses are of the whole file, so only the reader of its first rank has them.
+        warnings = notes.pop("warnings", None)
+        lost = max(0, integer(notes.pop("lost", None)) or 0)
         for warning in warnings if isinstance(warnings, list) else ():
             self.builder.warn(str(warning), lost)
             lost = 0
