@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import numpy as np
 
 from ..generated.records import CallType
-from .timeline import Array, Frame, Labels, Thread, Timeline
+from .timeline import Array, Coded, Frame, Labels, Thread, Timeline
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,7 @@ class Selection:
         if where.events:
             self.labels &= _named(labels, "event", where.events)
         if where.modules:
-            inner = [f"{name}{mark}*" for name in where.modules for mark in "./"]
-            self._modules = _named(labels, "name", [*where.modules, *inner])
+            self._modules = _named(labels, "name", _with_inner(where.modules))
             self._modules[0] = False
 
     def frames(self, thread: Thread, fields: Collection[str]) -> Iterator[Frame]:
@@ -69,6 +69,37 @@ class Selection:
             return frame
         rows = np.flatnonzero(np.logical_and.reduce(tests))
         return {name: column.take(rows) for name, column in frame.items()}
+
+
+def unmatched(where: Filter, timelines: Sequence[Timeline]) -> Iterator[str]:
+    """A warning for each name in a filter that matches nothing, as a typo would."""
+    for noun, names, columns in (
+        ("API", where.apis, ("api", "name")),
+        ("event type", where.events, ("event",)),
+        ("module", where.modules, ("name",)),
+    ):
+        known = {
+            text
+            for timeline in (timelines if names else ())
+            for column in columns
+            for text in _used(timeline.labels.column(column))
+        }
+        for name in names:
+            patterns = _with_inner([name]) if noun == "module" else [name]
+            if not any(map(_matcher(patterns), known)):
+                lowered = {text.lower(): text for text in sorted(known)}
+                close = get_close_matches(name.lower(), lowered, 1, 0.7)
+                remedy = f'; did you mean "{lowered[close[0]]}"?' if close else ""
+                yield f'no {noun} in this trace matches "{name}"{remedy}'
+
+
+def _used(column: Coded) -> list[str]:
+    codes = np.flatnonzero(np.bincount(column.codes[1:] + 1)[1:])
+    return [column.texts[code] for code in codes.tolist()]
+
+
+def _with_inner(modules: Sequence[str]) -> list[str]:
+    return [*modules, *(f"{name}{mark}*" for name in modules for mark in "./")]
 
 
 def _named(labels: Labels, column: str, patterns: Sequence[str]) -> Array:

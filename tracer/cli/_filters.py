@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ._output import warn
 from ._reading import chosen_steps, open_trace
 
 if TYPE_CHECKING:
@@ -39,8 +40,11 @@ def open_filtered(
     outermost: bool,
 ) -> tuple[Trace, Filter]:
     """A trace, and the filter that the options make."""
-    from ..analysis.filters import Filter
+    from ..analysis.filters import Filter, unmatched
 
     trace = open_trace(path, rank)
     numbers = chosen_steps(trace, steps) or ()
-    return trace, Filter(apis or (), events or (), modules or (), numbers, outermost)
+    where = Filter(apis or (), events or (), modules or (), numbers, outermost)
+    for text in unmatched(where, [tables.part.timeline for tables in trace.parts]):
+        warn(text)
+    return trace, where
