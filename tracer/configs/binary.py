@@ -15,6 +15,7 @@ Kinds = Mapping[int, Mapping[str, Any]]
 
 _T = TypeVar("_T")
 _MAX_DEPTH = 64
+_MOST_REMEMBERED = 4096
 _CONSTANTS: dict[str, Value] = {"N": None, "T": True, "F": False, "E": ...}
 _SCALAR_FORMATS = {
     "bool": "?",
@@ -35,9 +36,15 @@ _SCALAR_FORMATS = {
 
 
 class Decoder:
-    """Reads values one after another. Damaged bytes raise `ConfigError`."""
+    """Reads values one after another. Damaged bytes raise `ConfigError`.
 
-    def __init__(self, data: bytes, kinds: Kinds) -> None:
+    Decoders of the same `kinds` may share `tensors`, to decode a repeated one once.
+    """
+
+    def __init__(
+        self, data: bytes, kinds: Kinds, tensors: dict[bytes, Tensor] | None = None
+    ) -> None:
+        self._tensors = {} if tensors is None else tensors
         self._data = data
         self._kinds = kinds
         self._at = 0
@@ -76,6 +83,9 @@ class Decoder:
         return taken
 
     def _number(self) -> int:
+        if (number := self._data[self._at]) < 0x80:
+            self._at += 1
+            return number
         number = 0
         for shift in range(0, 70, 7):
             byte = self._data[self._at]
@@ -143,9 +153,16 @@ class Decoder:
         raise ValueError(f"unknown tag {tag!r}")
 
     def _tensor(self, requires_grad: bool) -> Tensor:
+        tag_at = self._at - 1
         kind = self._kinds[self._number()]
         numbers = [self._signed() for _ in range(2 * self._number())]
-        return _tensor(kind, numbers[::2], numbers[1::2], requires_grad)
+        encoded = self._data[tag_at : self._at]
+        if (tensor := self._tensors.get(encoded)) is None:
+            if len(self._tensors) >= _MOST_REMEMBERED:
+                self._tensors.clear()
+            tensor = _tensor(kind, numbers[::2], numbers[1::2], requires_grad)
+            self._tensors[encoded] = tensor
+        return tensor
 
     def _scalar(self) -> Scalar:
         dtype = self._kinds[self._number()]["dtype"]

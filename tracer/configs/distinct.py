@@ -54,6 +54,8 @@ def arguments_of(config: Config) -> list[Value]:
 
 def map_tensors(value: Value, change: Callable[[Tensor], Value]) -> Value:
     """The value with each tensor replaced."""
+    if type(value) in (int, float):
+        return value
     match value:
         case Tensor():
             return change(value)
@@ -112,6 +114,8 @@ def identity(
 
     def bare(tensor: Tensor) -> Tensor:
         saved = tensor.saved if by_values else None
+        if tensor.value_range is None and tensor.saved is saved:
+            return tensor
         return replace(tensor, value_range=None, saved=saved)
 
     return map_config(config if ignored is None else _masked(config, ignored), bare)

@@ -72,7 +72,10 @@ def read_run(trace: Trace) -> Run:
         gaps.append(_floats(between.drop_null()))
         returned = np.asarray(pc.equal(batch["status"], "ok"))
         clocks = {clock: _floats(batch[column]) for clock, column in CLOCKS.items()}
-        apis, codes = batch["api"].dictionary, batch["api"].indices.to_numpy()
+        timed = {clock: returned & ~np.isnan(times) for clock, times in clocks.items()}
+        timed = {clock: known for clock, known in timed.items() if known.any()}
+        apis = batch["api"].dictionary.to_pylist()
+        codes = batch["api"].indices.to_numpy()
         # A launch with no config is told apart by its API, under a negative number.
         ids = pc.coalesce(
             batch["config_id"], pa.array(-1 - codes, pa.int64())
@@ -81,15 +84,14 @@ def read_run(trace: Trace) -> Run:
         for rows in (
             np.split(order, np.flatnonzero(np.diff(ids[order])) + 1) if len(ids) else ()
         ):
-            config_id, key = int(ids[rows[0]]), Key(apis[codes[rows[0]]].as_py())
+            config_id, key = int(ids[rows[0]]), Key(apis[codes[rows[0]]])
             if config_id >= 0:
                 if config_id not in keys:
                     keys[config_id] = _key(trace, key.api, config_id)
                 key = keys[config_id]
             calls[key] += len(rows)
-            for clock, times in clocks.items():
-                own = times[rows[returned[rows]]]
-                if len(own := own[~np.isnan(own)]):
+            for clock, known in timed.items():
+                if len(own := clocks[clock][rows[known[rows]]]):
                     pieces[clock][key].append(own)
     by_clock = {clock: _joined(own) for clock, own in pieces.items()}
     return Run(calls, raised, by_clock, np.concatenate(gaps))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ....configs.binary import Decoder
 from ....configs.errors import ConfigError
-from ....configs.values import Config, Cut, Opaque, Value
+from ....configs.values import Config, Cut, Opaque, Tensor, Value
 from ....generated import records
 from ....generated.records import ConfigFlag, Layout
 from ... import _scan
@@ -61,6 +61,7 @@ class FileDefinitions:
         self.apis: dict[int, dict[str, Any]] = {}
         self._kinds: dict[int, dict[str, Any]] = {}
         self._page = (0, b"")
+        self._tensors: dict[bytes, Tensor] = {}
 
     def add(self, found: Records, types: set[int]) -> None:
         """Take the definitions among some records, which have these types."""
@@ -95,7 +96,8 @@ class FileDefinitions:
         if offset < start or offset + length > start + len(data):
             start, data = offset, self.segment.read(offset, max(length, _PAGE))
             self._page = start, data
-        return Decoder(data[offset - start : offset - start + length], self._kinds)
+        encoded = data[offset - start : offset - start + length]
+        return Decoder(encoded, self._kinds, self._tensors)
 
 
 def _is_api(facts: dict[str, Any]) -> bool:
