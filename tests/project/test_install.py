@@ -42,7 +42,7 @@ def fresh(sources, tmp_path_factory):
     """The Python of a new environment that has the wheel and its dependencies."""
     folder = tmp_path_factory.mktemp("venv")
     _run(sys.executable, "-m", "venv", folder)
-    _run(folder / "bin/pip", "install", "--no-compile", sources["wheel"])
+    _run(folder / "bin/pip", "install", sources["wheel"])
     return folder / "bin/python"
 
 
@@ -66,10 +66,9 @@ def test_the_readmes_example_runs(root, sources, fresh, tmp_path, source):
         ("paddle", "tracebind.Profiler(capture='paddle').start()"),
         ("opencl", "tracebind.Profiler(device='opencl').start()"),
         ("torch", "tracebind.Profiler(device='cuda').start()"),
-        ("torch", "from tracebind.generated import torch; torch.ones(1)"),
         ("torch", "from tracebind.generated import torch; torch.float32"),
         ("torch", "from tracebind.generated import aten; aten.relu(1)"),
-        ("paddle", "from tracebind.generated import paddle; paddle.ones([1])"),
+        ("paddle", "from tracebind.generated.paddle import ones; ones([1])"),
     ],
 )
 def test_what_needs_an_extra_names_it(fresh, tmp_path, extra, program):
