@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tracebind import Profiler
 from tracebind.analysis import Builder, Trace, load
 from tracebind.analysis.memory import by_api, memory_use
 from tracebind.configs.values import Config
@@ -162,4 +163,10 @@ def test_a_real_numpy_program(python, cli):
 def test_a_trace_without_memory_events_says_how_to_get_them(cli, samples):
     done = cli("memory", samples / "mindspore_op_range", "--json")
     assert json.loads(done.stdout)["places"] == []
-    assert "profile_memory=True" in done.stderr
+    assert "read only from tracebind's, PyTorch's and Paddle's traces" in done.stderr
+
+
+def test_a_recording_without_memory_names_the_option(command, tmp_path):
+    with Profiler(tmp_path / "out"):
+        pass
+    assert "profile_memory=True" in command("memory", "out").err
