@@ -13,6 +13,14 @@ from tracebind.cli.main import main
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The core tests leave out the modules that import a framework as they load."""
+    if "not (frameworks" in config.option.markexpr and collection_path.suffix == ".py":
+        mark = "\npytestmark = pytest.mark.frameworks\n"
+        return mark in collection_path.read_text(encoding="utf-8") or None
+    return None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     """Tests use no cache of the user's, and take no rank or trace from the shell."""
