@@ -11,7 +11,8 @@ from typing import Any
 
 from .harness import Row, interleave, recorded, timed
 
-CALLS = 20_000
+CALLS = 3000
+ROUNDS = 41
 
 
 def _loop(function: Callable[..., object], a: object, b: object) -> float:
@@ -19,6 +20,8 @@ def _loop(function: Callable[..., object], a: object, b: object) -> float:
         for _ in repeat(None, CALLS):
             function(a, b)
 
+    # The first launch of a recording makes its file.
+    function(a, b)
     return timed(work) / CALLS * 1e9
 
 
@@ -50,7 +53,8 @@ def _torch_rows() -> Iterator[Row]:
             "peer": profiled,
             "bare aten": partial(_loop, torch.ops.aten.add.Tensor, a, b),
             "aten": partial(recorded, partial(_loop, aten.add_Tensor, a, b)),
-        }
+        },
+        ROUNDS,
     )
     label = "torch.add, added cost / torch.profiler's with shapes"
     yield _added(label, times, "ours", "peer", at_most=3 / 4)
@@ -91,7 +95,7 @@ def _paddle_rows() -> Iterator[Row]:
                 "tracer": partial(_loop, paddle.add, a, b),
                 "profiler": profiled,
             },
-            rounds=9,
+            ROUNDS,
         )
     label = "paddle.add, added cost / "
     yield _added(label + "paddle.api_tracer's", times, "ours", "tracer", at_most=1 / 20)

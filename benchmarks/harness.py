@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import truediv
 from typing import Any
 
 import tracebind
@@ -64,10 +65,11 @@ def timed(work: Callable[[], object]) -> float:
 def interleave(
     cases: Mapping[str, Callable[[], float]], rounds: int = 15, warm_up: int = 1
 ) -> dict[str, float]:
-    """The median of each case, which returns its own measurement.
+    """A typical value of each case, which returns its own measurement.
 
-    Cases take turns, in an order that rotates, so drift in the machine's speed and
-    what one case leaves in the caches fall on all of them alike.
+    Cases take turns, in an order that rotates, so what one leaves in the caches falls
+    on all alike. A shared machine's speed drifts, so each case is taken relative to its
+    round's geometric mean, and the median of that is scaled back by the median round.
     """
     names = list(cases)
     samples: dict[str, list[float]] = {name: [] for name in names}
@@ -75,7 +77,14 @@ def interleave(
         first = turn % len(names)
         for name in names[first:] + names[:first]:
             samples[name].append(cases[name]())
-    return {name: statistics.median(samples[name][warm_up:]) for name in names}
+    kept = {name: values[warm_up:] for name, values in samples.items()}
+    means = [
+        statistics.geometric_mean(each) for each in zip(*kept.values(), strict=True)
+    ]
+    return {
+        name: statistics.median(map(truediv, values, means)) * statistics.median(means)
+        for name, values in kept.items()
+    }
 
 
 def python(*arguments: object, **environment: str) -> str:

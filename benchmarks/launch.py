@@ -16,10 +16,11 @@ import numpy
 import tracebind
 from tracebind.generated import numpy as traced
 
-from .harness import PEAK, Row, interleave, python, recorded, timed
+from .harness import PEAK, Row, interleave, python, recorded, recording, timed
 
-# Long enough that the trace's file grows, which is part of a launch's cost.
-CALLS = 200_000
+# The file grows by this many launches at a time, so every round pays its share of that.
+CALLS = 1 << 16
+ROUNDS = 81
 A, B = numpy.ones((4, 4)), numpy.ones((4, 4))
 
 FEATURES: dict[str, dict[str, Any]] = {
@@ -54,6 +55,8 @@ def loop(function: Callable[..., object], calls: int = CALLS) -> float:
         for _ in repeat(None, calls):
             function(a, b)
 
+    # The first launch of a recording makes its file.
+    function(A, B)
     return timed(work) / calls * 1e9
 
 
@@ -64,22 +67,15 @@ def _against(label: str, times: dict[str, float], at_most: float | None = None) 
 
 
 def _main_rows() -> Iterator[Row]:
-    wrapped = partial(loop, traced.add)
-    times = interleave(
-        {
-            "bare": partial(loop, numpy.add),
-            "not recording": wrapped,
-            "recording arguments and result": partial(recorded, wrapped),
-        },
-        rounds=21,
-    )
+    bare, wrapped = partial(loop, numpy.add), partial(loop, traced.add)
+    times = interleave({"bare": bare, "not recording": wrapped}, ROUNDS)
     yield _against("not recording", times, 1.05)
-    yield _against("recording arguments and result", times, 1.3)
-    yield Row(
-        "  the same, beside the stretch goal",
-        times["recording arguments and result"] / times["bare"],
-        at_most=1.15,
-    )
+    label = "recording arguments and result"
+    with recording():
+        times = interleave({"bare": bare, label: wrapped}, ROUNDS)
+    yield _against(label, times, 1.3)
+    ratio = times[label] / times["bare"]
+    yield Row("  the same, beside the stretch goal", ratio, at_most=1.15)
 
 
 def _under_cprofile(calls: int) -> float:
@@ -88,13 +84,13 @@ def _under_cprofile(calls: int) -> float:
 
 
 def _feature_rows() -> Iterator[Row]:
-    calls = CALLS // 10
+    calls = CALLS // 8
     wrapped = partial(loop, traced.add, calls)
     cases = {
         name: partial(recorded, wrapped, **each) for name, each in FEATURES.items()
     }
     cases["in a function under cProfile"] = partial(_under_cprofile, calls)
-    times = interleave({"bare": partial(loop, numpy.add, calls), **cases}, rounds=7)
+    times = interleave({"bare": partial(loop, numpy.add, calls), **cases}, rounds=21)
     yield from (_against(name, times) for name in cases)
 
     def span(a: object, b: object, event: Any = tracebind.RecordEvent) -> None:
@@ -120,13 +116,13 @@ def _scalar_row() -> Row:
 
     # Distinct objects in both lists, so that the loops differ in their values alone.
     same, new = ([1.0 + n * step for n in range(CALLS)] for step in (0.0, 1.0))
-    times = interleave(
-        {
-            "bare": partial(run, numpy.add, new),
-            "same": partial(recorded, partial(run, traced.add, same)),
-            "new": partial(recorded, partial(run, traced.add, new)),
-        }
-    )
+    cases = {
+        "bare": partial(run, numpy.add, new),
+        "same": partial(run, traced.add, same),
+        "new": partial(run, traced.add, new),
+    }
+    with recording():
+        times = interleave(cases, ROUNDS)
     same_ns, new_ns = (times[name] - times["bare"] for name in ("same", "new"))
     return Row(
         "added cost, scalars that never repeat / a repeated config",
@@ -155,7 +151,7 @@ def _thread_row() -> Row:
         "bare": partial(run, numpy.add),
         label: partial(recorded, partial(run, traced.add)),
     }
-    return _against(label, interleave(cases, rounds=9))
+    return _against(label, interleave(cases, rounds=31))
 
 
 def _stop_milliseconds(launches: int) -> float:

@@ -121,6 +121,18 @@ def test_addresses_of_inputs_outputs_and_workspace(out):
     }
 
 
+def test_arrays_and_their_subclasses_have_the_same_extents(out):
+    whole = np.ones((4, 6), "f4")
+    views = [whole, whole[::-1, ::2], whole.T[1:], whole[1, 2, ...], whole[:0]]
+    with Profiler(out, record_addresses=True) as profiler:
+        f(whole)
+        f(*views)
+        f(*(view.view(np.recarray) for view in views))
+        _, plain, subclassed = profiler.step_addresses()
+    assert plain.inputs == subclassed.inputs
+    assert plain.inputs[1] == (whole.ctypes.data, 92)
+
+
 def test_step_addresses_needs_its_option(out):
     with (
         Profiler(out) as profiler,

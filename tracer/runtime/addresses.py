@@ -89,6 +89,8 @@ def _with_positions(names: Iterable[str], params: tuple[str, ...] | None) -> set
 
 
 def _extents(value: Any, depth: int = 0) -> list[Extent]:
+    if extent := _core.array_extent(value):
+        return [extent]
     cls = type(value)
     if id(cls) in _SCALARS:
         return []

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -46,8 +47,13 @@ def library_of(cls: type) -> ModuleType | None:
     """Our module for the library that defines this class or one of its bases."""
     for base in _bases(cls):
         if (library := _library_name(base)) in _LIBRARIES:
-            return import_module(f"{__package__}.libraries.{library}")
+            return _module_for(library)
     return None
+
+
+@cache
+def _module_for(library: str) -> ModuleType:
+    return import_module(f"{__package__}.libraries.{library}")
 
 
 def classify(cls: type) -> Rule:

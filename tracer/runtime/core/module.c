@@ -2,7 +2,7 @@
 #include "kernel.h"
 #include "allocator.h"
 #include "trace.h"
-#include "rules.h"
+#include "tensors.h"
 
 extern PyTypeObject SpanType;
 extern PyMethodDef span_functions[];
@@ -74,7 +74,25 @@ static PyObject *name_type(PyObject *module, PyObject *type) {
 
 static PyObject *forget_types(PyObject *module, PyObject *unused) {
     rules_forget();
+    numpy_array_type = NULL;
     Py_RETURN_NONE;
+}
+
+/* As `extent` in descriptions.py, for the arrays that the core has learnt to read. */
+static PyObject *array_extent(PyObject *module, PyObject *object) {
+    const NumpyArray *array = (NumpyArray *)object;
+    if (Py_TYPE(object) != numpy_array_type) Py_RETURN_NONE;
+    PyObject *item_size = PyObject_GetAttrString(object, "itemsize");
+    if (!item_size) return NULL;
+    Py_ssize_t low = 0, size = PyLong_AsSsize_t(item_size);
+    Py_DECREF(item_size);
+    for (int n = 0; n < array->dimensions; n++) {
+        if (!array->shape[n]) return Py_BuildValue("Nn", PyLong_FromVoidPtr(array->data), 0L);
+        Py_ssize_t reach = (array->shape[n] - 1) * array->strides[n];
+        low += reach < 0 ? reach : 0;
+        size += reach < 0 ? -reach : reach;
+    }
+    return Py_BuildValue("Nn", PyLong_FromVoidPtr(array->data + low), size);
 }
 
 static PyMethodDef methods[] = {
@@ -83,6 +101,7 @@ static PyMethodDef methods[] = {
     {"kinds", kinds, METH_NOARGS},
     {"type_name", name_type, METH_O},
     {"forget_types", forget_types, METH_NOARGS},
+    {"array_extent", array_extent, METH_O},
     {NULL},
 };
 

@@ -1,7 +1,7 @@
 #include "tensors.h"
 
 #define MOST_KINDS 256
-#define MOST_DIMENSIONS 64
+#define PADDLE_DIMENSIONS 9
 #define TORCH_INLINE_DIMENSIONS 5
 #define TORCH_DTYPE_AND_DEVICE 0xffffffffff
 
@@ -23,21 +23,34 @@ typedef struct {
     TorchImpl *impl;
 } TorchTensor;
 
-/* DLPack 1's tensor and C exchange table. */
+/* The starts of phi::DDim, phi::Allocation and phi::DenseTensor, which
+ * libraries/paddle.py checks likewise. */
 typedef struct {
-    void *data;
-    uint64_t device;
-    int32_t dimensions;
-    uint32_t dtype;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} DLTensor;
+    int64_t sizes[PADDLE_DIMENSIONS];
+    int32_t count;
+} PaddleSizes;
 
 typedef struct {
-    uint32_t major, minor;
-    void *previous, *allocator, *export_managed, *import_managed;
-    int (*view)(void *tensor, DLTensor *out);
-} DLExchange;
+    void *vtable, *data;
+    uint64_t size, deleter, id;
+    uint16_t device;
+    uint64_t custom_device;
+} PaddleMemory;
+
+typedef struct {
+    void *vtable;
+    uint64_t type, flags;
+    PaddleSizes shape;
+    uint32_t dtype, layout;
+    uint64_t levels[3], offset;
+    PaddleSizes strides;
+    PaddleMemory *memory;
+} PaddleImpl;
+
+typedef struct {
+    PyObject_HEAD
+    PaddleImpl *impl;
+} PaddleTensor;
 
 typedef struct {
     uint64_t first, second;
@@ -107,42 +120,29 @@ static bool read_torch(Buffer *b, PyObject *tensor, const TypeRule *rule) {
                       shape + (inside ? TORCH_INLINE_DIMENSIONS : impl->dimensions));
 }
 
-static bool is(PyObject *expected, PyObject *answer) {
-    Py_XDECREF(answer);
-    return answer == expected;
+/* NULL for a tensor that is sparse, distributed or without memory. */
+HOT const PaddleImpl *dense_paddle(PyObject *tensor, const TypeRule *rule) {
+    const PaddleImpl *impl = ((PaddleTensor *)tensor)->impl;
+    bool dense = impl && impl->vtable == rule->detail && impl->memory && impl->memory->data &&
+                 (uint32_t)impl->shape.count <= PADDLE_DIMENSIONS &&
+                 impl->strides.count == impl->shape.count;
+    return LIKELY(dense) ? impl : NULL;
 }
 
-/* The exchange API crashes on a tensor that is sparse or has no memory. */
-static bool view_paddle(PyObject *tensor, const DLExchange *exchange, DLTensor *view,
-                        bool *requires_grad) {
-    static PyObject *dense, *initialized, *stop_gradient;
-    if (UNLIKELY(!stop_gradient) &&
-        !((dense = PyUnicode_InternFromString("is_dense")) &&
-          (initialized = PyUnicode_InternFromString("_is_initialized")) &&
-          (stop_gradient = PyUnicode_InternFromString("stop_gradient"))))
-        return false;
-    if (!is(Py_True, PyObject_CallMethodNoArgs(tensor, dense)) ||
-        !is(Py_True, PyObject_CallMethodNoArgs(tensor, initialized)))
-        return false;
-    *requires_grad = is(Py_False, PyObject_GetAttr(tensor, stop_gradient));
-    return !PyErr_Occurred() && !exchange->view(tensor, view) && view->dimensions >= 0 &&
-           view->dimensions <= MOST_DIMENSIONS && (view->strides || !view->dimensions);
-}
-
-static APART bool read_paddle(Buffer *b, PyObject *tensor, const TypeRule *rule) {
-    DLTensor view = {0};
-    bool requires_grad;
-    if (!view_paddle(tensor, rule->detail, &view, &requires_grad)) {
-        if (PyErr_Occurred() && !absorb_error(false)) b->state = BUFFER_INTERRUPTED;
-        return false;
-    }
-    int64_t shape[MOST_DIMENSIONS], strides[MOST_DIMENSIONS];
-    for (int n = 0; n < view.dimensions; n++) {
-        shape[n] = view.shape[n];
-        strides[n] = view.strides[n];
-    }
-    uint32_t kind = kind_of(b, tensor, rule, view.dtype, view.device);
-    return kind && put_tensor(b, requires_grad, kind, (size_t)view.dimensions, shape, strides);
+static bool read_paddle(Buffer *b, PyObject *tensor, const TypeRule *rule) {
+    static PyObject *name;
+    const PaddleImpl *impl = dense_paddle(tensor, rule);
+    if (UNLIKELY(!impl)) return false;
+    uint32_t kind = kind_of(b, tensor, rule, (uint64_t)impl->dtype << 16 | impl->memory->device,
+                            impl->memory->custom_device);
+    if (UNLIKELY(!kind)) return false;
+    if (UNLIKELY(!name)) name = PyUnicode_InternFromString("stop_gradient");
+    PyObject *stops = name ? PyObject_GetAttr(tensor, name) : NULL;
+    if (UNLIKELY(!stops) && !absorb_error(false)) b->state = BUFFER_INTERRUPTED;
+    Py_XDECREF(stops);
+    return stops && impl == dense_paddle(tensor, rule) &&
+           put_tensor(b, stops == Py_False, kind, (size_t)impl->shape.count, impl->shape.sizes,
+                      impl->strides.sizes);
 }
 
 bool read_tensor(Buffer *b, PyObject *tensor, const TypeRule *rule) {

@@ -1,11 +1,18 @@
-"""Paddle's tensors and constants."""
+"""Paddle's tensors and constants.
+
+The core reads dense tensors from their C++ struct, once that is seen to be laid out as
+expected. DLPack costs several times as much, and crashes on the other tensors.
+"""
 
 from __future__ import annotations
 
 import ctypes
+import struct
 from functools import cache
 from importlib import import_module
 from typing import Any
+
+import numpy
 
 from .. import _core, descriptions
 from ..descriptions import Reading, Remembered, Rule
@@ -22,8 +29,8 @@ _VAR_TYPES = {
 
 
 def classify(cls: type) -> Rule | None:
-    if _is_plain_type(cls) and _exchange_table():
-        return Rule(Reading.PADDLE, _tensor, _kind, _exchange_table())
+    if _is_plain_type(cls) and _dense_vtable():
+        return Rule(Reading.PADDLE, _tensor, _kind, _dense_vtable())
     if issubclass(cls, paddle.Tensor):
         return Rule(Reading.DESCRIBED, _tensor, descriptions.no_kind)
     if cls is _native.DataType:
@@ -57,16 +64,26 @@ def _has_memory(tensor: Any) -> bool:
 
 
 @cache
-def _exchange_table() -> int:
-    """The address of the DLPack C exchange table, or 0 if it is not version 1."""
-    capsule = getattr(paddle.Tensor, "__dlpack_c_exchange_api__", None)
-    if type(capsule).__name__ != "PyCapsule":
+def _dense_vtable() -> int:
+    """What marks a dense tensor's struct, or 0 if that is not laid out as expected."""
+    if paddle.__version__.partition(".")[0] != "3":
         return 0
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    pointer = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table: int = pointer(capsule, b"dlpack_exchange_api")
-    words = (ctypes.c_uint64 * 6).from_address(table)
-    return table if words[0] & 0xFFFFFFFF == 1 and words[5] else 0
+    # Whatever the program's mode is, this makes an eager tensor and launches no kernel.
+    values = numpy.zeros((3, 5, 7), "int16")
+    tensor = _native.eager.Tensor(values, place=paddle.CPUPlace(), zero_copy=True)
+    impl = _words(id(tensor) + object.__basicsize__, 1)[0]
+    # The fields of `PaddleImpl` and `PaddleMemory` in core/tensors.c.
+    words = _words(impl, 29)
+    counts = [word & 0xFFFFFFFF for word in (words[12], words[13], words[27])]
+    if (words[3:6], words[18:21]) != ((3, 5, 7), (35, 7, 1)) or counts != [3, 5, 3]:
+        return 0
+    memory = _words(words[28], 7)
+    on_cpu = (memory[5] & 0xFFFF, memory[6]) == (0x100, 0)
+    return words[0] if on_cpu and memory[1] == tensor.data_ptr() else 0
+
+
+def _words(address: int, count: int) -> tuple[int, ...]:
+    return struct.unpack(f"{count}Q", ctypes.string_at(address, 8 * count))
 
 
 def _dtype_name(dtype: Any) -> str:
