@@ -40,7 +40,8 @@ format: $(VENV)/.generate $(VENV)/.test
 	$(BIN)/black --quiet .
 
 bench: install $(VENV)/.frameworks $(VENV)/.hta
-	$(BIN)/python -m benchmarks $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 GLOG_minloglevel=1 \
+		$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
 	rm -rf build dist $(VENV) *.egg-info

@@ -72,8 +72,18 @@ def _opencl(folder: Path) -> Iterator[Row]:
             profiler.step()
             return time.perf_counter() - start
 
+    def by_hand(read: bool) -> None:
+        """Any timer must keep events until they end, and then free them itself."""
+        events = [bare(queue, (16,), None, x) for _ in range(_LAUNCHES)]
+        queue.finish()
+        for event in events if read else ():
+            event.get_profiling_info(cl.profiling_info.START)
+            event.get_profiling_info(cl.profiling_info.END)
+
     cases = {
         "bare": lambda: timed(lambda: launch(bare)),
+        "only keeping its event": lambda: timed(lambda: by_hand(False)),
+        "timed by hand in Python": lambda: timed(lambda: by_hand(True)),
         "timed": lambda: recorded("opencl"),
         "host": lambda: recorded("cpu"),
     }
@@ -85,6 +95,8 @@ def _opencl(folder: Path) -> Iterator[Row]:
         detail=f"{each['timed']:.1f} us, {each['bare']:.1f} us; "
         f"{each['host']:.1f} us recorded with no timer",
     )
+    for name in ("only keeping its event", "timed by hand in Python"):
+        yield Row(f"  a bare enqueue, {name}", each[name] / each["bare"])
 
 
 def _pipeline(folder: Path) -> Iterator[Row]:

@@ -38,7 +38,7 @@ def smooth(x):
 
 kernel = tracebind.Kernel({SLOWED_KERNEL!r}, tracebind.TracerEventType.Operator, function=smooth)
 with tracebind.Profiler(folder) as profiler:
-    for _ in range(30):
+    for _ in range(120):
         transformer.forward(np, model, tokens)
         kernel(model.embedding)
         profiler.step()

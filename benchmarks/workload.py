@@ -43,7 +43,7 @@ def _transformer_rows(name: str, size: transformer.Size, passes: int) -> Iterato
             "cProfile": partial(under, cProfile.Profile),
             "viztracer": partial(under, under_viztracer),
         },
-        rounds=25,
+        rounds=61,
     )
     untraced = times.pop("untraced")
     for tool, seconds in times.items():

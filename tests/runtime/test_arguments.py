@@ -288,6 +288,18 @@ def test_arguments_outlive_the_table_of_configs(out):
     ]
 
 
+def test_an_api_that_begins_to_repeat_shares_its_configs_again(out):
+    kernel, given = traced(abs), [*range(3000), *[1, 2, 3] * 1000]
+    with tracebind.Profiler(out):
+        for number in given:
+            kernel(-float(number))
+    found = launches(out)
+    assert [(*launch.args, launch.result) for launch in found] == [
+        (-n, n) for n in given
+    ]
+    assert len({(launch.config_id, launch.result_id) for launch in found[-2800:]}) == 3
+
+
 def test_other_array_types_go_by_shape_and_dtype(read_back):
     class Foreign:
         shape, dtype, strides = (2, 3), np.dtype("f4"), (4, 8)

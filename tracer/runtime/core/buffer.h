@@ -54,6 +54,12 @@ HOT unsigned char *put_bytes(unsigned char *at, const void *bytes, size_t size) 
     return at + size;
 }
 
+HOT void put_raw(Buffer *b, char tag, const void *bytes, size_t size) {
+    if (!buffer_room(b, size)) return;
+    *b->at = (unsigned char)tag;
+    b->at = put_bytes(b->at + 1, bytes, size);
+}
+
 HOT bool buffer_text(Buffer *b, char tag, const void *text, size_t size) {
     if (!buffer_room(b, size)) return false;
     *b->at = (unsigned char)tag;

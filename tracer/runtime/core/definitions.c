@@ -67,30 +67,37 @@ static uint32_t hash_of(const Buffer *key) {
     return (uint32_t)(hash ^ hash >> 32);
 }
 
-APART const Definition *definitions_find(const Buffer *key, ApiEntry *api) {
+APART const Definition *definitions_write(const Buffer *key, ApiEntry *api) {
+    static Definition written;
+    if (UNLIKELY(!write_what_is_cited(api))) return NULL;
+    if (UNLIKELY(last_id == UINT32_MAX))
+        return storage_fail(TB_LOSS_REASON_WRITE_FAILED, EOVERFLOW), NULL;
+    uint32_t id = written.id = ++last_id, owner;
+    memcpy(&owner, key->start, sizeof owner);
+    size_t skip = owner == RESULT_API ? KEY_HEAD : 0;
+    written.offset = storage_append(skip ? TB_RECORD_RESULT : TB_RECORD_CONFIG, &id, sizeof id,
+                                    key->start + skip, buffer_size(key) - skip);
+    return LIKELY(written.offset) ? &written : NULL;
+}
+
+APART const Definition *definitions_find(const Buffer *key, ApiEntry *api, uint64_t *new_in_a_row) {
     uint32_t hash = hash_of(key), at = hash % SLOTS;
     for (; slots[at].word; at = (at + 1) % SLOTS) {
         const Definition *known = (Definition *)&arena[slots[at].word];
-        if (slots[at].hash == hash >> ARENA_BITS && key_matches(key, known)) return known;
+        if (slots[at].hash == hash >> ARENA_BITS && key_matches(key, known))
+            return *new_in_a_row = 0, known;
     }
+    *new_in_a_row += *new_in_a_row < NEVER_REPEATS;
 
     size_t size = buffer_size(key), words = (sizeof(Definition) + size + 7) / 8;
-    if (UNLIKELY(words >= ARENA_WORDS) || !write_what_is_cited(api)) return NULL;
-    if (UNLIKELY(last_id == UINT32_MAX))
-        return storage_fail(TB_LOSS_REASON_WRITE_FAILED, EOVERFLOW), NULL;
-    uint32_t id = ++last_id, owner;
-    memcpy(&owner, key->start, sizeof owner);
-    size_t skip = owner == RESULT_API ? KEY_HEAD : 0;
-    uint64_t offset = storage_append(skip ? TB_RECORD_RESULT : TB_RECORD_CONFIG, &id, sizeof id,
-                                     key->start + skip, size - skip);
-    if (UNLIKELY(!offset)) return NULL;
-
+    const Definition *written = LIKELY(words < ARENA_WORDS) ? definitions_write(key, api) : NULL;
+    if (UNLIKELY(!written)) return NULL;
     if (UNLIKELY(count == MOST_DEFINITIONS || arena_used + words > ARENA_WORDS)) {
         empty_table();
         at = hash % SLOTS;
     }
     Definition *made = (Definition *)&arena[arena_used];
-    *made = (Definition){.id = id, .size = (uint32_t)size, .offset = offset};
+    *made = (Definition){.id = written->id, .size = (uint32_t)size, .offset = written->offset};
     memcpy(made->key, key->start, (size + 7) / 8 * 8);
     slots[at] = (Slot){arena_used, hash >> ARENA_BITS};
     arena_used += (uint32_t)words;

@@ -18,7 +18,13 @@ typedef struct {
 typedef struct {
     const Definition *definition;
     uint64_t table_serial;
+    uint64_t new_in_a_row;
 } Memo;
+
+/* An API with this many new definitions in a row would only flush the others' from the
+ * table. So it looks there at one launch in several, until it finds one again. */
+#define NEVER_REPEATS 1024
+#define LOOK_EVERY 16
 
 typedef struct {
     uint32_t id;
@@ -32,8 +38,10 @@ extern uint64_t table_serial;
 void definitions_forget(void);
 /* Returns the id of a new tensor kind, which every later file will define. */
 Py_ssize_t definitions_add_kind(PyObject *description);
-/* The result is valid until the next call, and NULL if it could not be written. */
-const Definition *definitions_find(const Buffer *key, ApiEntry *api);
+/* Each result is valid until the next call, and NULL if it could not be written. */
+const Definition *definitions_find(const Buffer *key, ApiEntry *api, uint64_t *new_in_a_row);
+/* Does not look in the table or add to it, so the result has no key. */
+const Definition *definitions_write(const Buffer *key, ApiEntry *api);
 
 HOT void key_begin(Buffer *key, uint32_t api, uint8_t flags) {
     buffer_init(key);
@@ -53,10 +61,17 @@ HOT bool key_matches(const Buffer *key, const Definition *definition) {
 }
 
 HOT const Definition *define(Buffer *key, ApiEntry *api, Memo *memo) {
+    if (memo->new_in_a_row >= NEVER_REPEATS) {
+        memo->table_serial = 0;
+        if (++memo->new_in_a_row % LOOK_EVERY) return definitions_write(key, api);
+    }
     memset(key->at, 0, 8);
     if (LIKELY(memo->table_serial == table_serial && key_matches(key, memo->definition)))
         return memo->definition;
-    const Definition *definition = definitions_find(key, api);
-    if (LIKELY(definition)) *memo = (Memo){definition, table_serial};
+    const Definition *definition = definitions_find(key, api, &memo->new_in_a_row);
+    if (LIKELY(definition && memo->new_in_a_row < NEVER_REPEATS)) {
+        memo->definition = definition;
+        memo->table_serial = table_serial;
+    }
     return definition;
 }

@@ -115,12 +115,6 @@ static void encode_integer(Buffer *b, PyObject *number) {
     put_integer(b, small);
 }
 
-HOT void put_raw(Buffer *b, char tag, const void *bytes, size_t size) {
-    if (!buffer_room(b, size)) return;
-    *b->at = (unsigned char)tag;
-    b->at = put_bytes(b->at + 1, bytes, size);
-}
-
 static size_t begin_items(Buffer *b, char tag) {
     size_t start = buffer_size(b);
     put_raw(b, tag, "\0", sizeof(uint16_t));
@@ -273,7 +267,6 @@ APART void encode_any(Buffer *b, PyObject *value, const Nest *nest) {
     PyTypeObject *type = Py_TYPE(value);
     if (UNLIKELY(b->state != BUFFER_OK)) return;
     if (type == &PyLong_Type) encode_integer(b, value);
-    else if (type == &PyFloat_Type) put_raw(b, 'f', &((PyFloatObject *)value)->ob_fval, 8);
     else if (value == Py_None) put_tag(b, 'N');
     else if (type == &PyBool_Type) put_tag(b, value == Py_True ? 'T' : 'F');
     else if (type == &PyUnicode_Type) encode_string(b, value);
@@ -295,7 +288,7 @@ HOT size_t put_count(Buffer *b, size_t count) {
     return kept;
 }
 
-__attribute__((hot)) void encode_call(Buffer *b, PyObject *const *args, size_t count, PyObject *keywords) {
+void encode_call(Buffer *b, PyObject *const *args, size_t count, PyObject *keywords) {
     size_t kept = put_count(b, count);
     for (size_t n = 0; n < kept; n++) encode(b, args[n], NULL);
     if (UNLIKELY(kept < count)) put_rest(b, &PyTuple_Type, count);

@@ -19,6 +19,8 @@ void encode_stack(Buffer *buffer, int depth, PyObject *wrapper);
 void encode_call(Buffer *buffer, PyObject *const *args, size_t count, PyObject *keywords);
 
 HOT void encode(Buffer *b, PyObject *value, const Nest *nest) {
-    if (Py_TYPE(value) != numpy_array_type || UNLIKELY(b->annotate) || !read_known_array(b, value))
-        encode_any(b, value, nest);
+    if (LIKELY(Py_TYPE(value) == numpy_array_type && !b->annotate && read_known_array(b, value)))
+        return;
+    if (LIKELY(PyFloat_CheckExact(value))) put_raw(b, 'f', &((PyFloatObject *)value)->ob_fval, 8);
+    else encode_any(b, value, nest);
 }

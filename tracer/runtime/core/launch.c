@@ -47,6 +47,7 @@ static COLD bool make_plan(Kernel *kernel) {
         if (!kernel->entry.description) kernel->entry.description = Py_NewRef(description);
         kernel->trace_serial = serial;
         kernel->recorded_in = recorded_in;
+        kernel->last_config = kernel->last_result = (Memo){0};
         kernel->watches = PyTuple_GET_SIZE(watches) ? watches : NULL;
         kernel->annotate = annotate == Py_None ? NULL : annotate;
     }
