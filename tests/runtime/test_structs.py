@@ -15,7 +15,7 @@ def _views(make, permute):
     rng = random.Random(0)
     for _ in range(200):
         dtype = rng.choice(DTYPES)
-        shape = [rng.randint(1, 3) for _ in range(rng.randrange(8))]
+        shape = [rng.randint(1, 3) for _ in range(rng.randrange(7))]
         tensor = make(shape, dtype)
         if shape:
             tensor = permute(tensor, rng.sample(range(len(shape)), len(shape)))

@@ -70,8 +70,9 @@ def write(layout: Layout, *fields: float, tail: Any = "") -> None:
 def warn(text: str) -> None:
     """Not `warnings.warn`, which the program's filters could make an error."""
     stream, line = sys.stderr, f"tracebind: {text}\n"
+    own = stream is sys.__stderr__
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        if stream is not None and stream is sys.__stderr__:
+        if own:
             # Text left in the buffer by a failed write would make the exit code 120.
             os.write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
         else:
