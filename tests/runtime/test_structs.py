@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.runtime.reading import firsts
 from tracebind.configs.values import Tensor
 
 pytestmark = pytest.mark.frameworks
@@ -50,9 +51,16 @@ def test_paddle(read_back):
         Tensor("paddle", tuple(t.shape), dtype, tuple(t.strides), "cpu", grad)
         for t, dtype, grad in views
     ]
-    assert _dense_vtable()
-    paddle.enable_static()
-    try:
-        assert _dense_vtable.__wrapped__() == _dense_vtable()
-    finally:
-        paddle.disable_static()
+    assert _dense_vtable.value
+
+
+def test_the_first_paddle_tensor_may_be_met_in_static_mode(script, out):
+    pytest.importorskip("paddle", reason="needs Paddle")
+    script("""
+        import paddle
+        tensor = paddle.ones([2, 3])
+        paddle.enable_static()
+        with Profiler("out"):
+            f(tensor), f(tensor)
+    """)
+    assert firsts(out) == [Tensor("paddle", (2, 3), "float32", (3, 1))] * 2

@@ -123,7 +123,9 @@ static bool read_torch(Buffer *b, PyObject *tensor, const TypeRule *rule) {
 /* NULL for a tensor that is sparse, distributed or without memory. */
 HOT const PaddleImpl *dense_paddle(PyObject *tensor, const TypeRule *rule) {
     const PaddleImpl *impl = ((PaddleTensor *)tensor)->impl;
-    bool dense = impl && impl->vtable == rule->detail && impl->memory && impl->memory->data &&
+    void *dense_vtable = *(void **)rule->detail;
+    bool dense = dense_vtable && impl && impl->vtable == dense_vtable && impl->memory &&
+                 impl->memory->data &&
                  (uint32_t)impl->shape.count <= PADDLE_DIMENSIONS &&
                  impl->strides.count == impl->shape.count;
     return LIKELY(dense) ? impl : NULL;

@@ -8,11 +8,8 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from functools import cache
 from importlib import import_module
 from typing import Any
-
-import numpy
 
 from .. import _core, descriptions
 from ..descriptions import Reading, Remembered, Rule
@@ -20,6 +17,9 @@ from ..descriptions import Reading, Remembered, Rule
 paddle: Any = import_module("paddle")
 _native = paddle.base.core
 _PLAIN_TYPES = (paddle.Tensor, paddle.base.framework.EagerParamBase)
+_KNOWN_RELEASE = paddle.__version__.partition(".")[0] == "3"
+# What marks a dense tensor's struct, once its layout has been confirmed.
+_dense_vtable = ctypes.c_uint64()
 _VAR_TYPES = {
     "FP16": "float16",
     "FP32": "float32",
@@ -29,8 +29,8 @@ _VAR_TYPES = {
 
 
 def classify(cls: type) -> Rule | None:
-    if _is_plain_type(cls) and _dense_vtable():
-        return Rule(Reading.PADDLE, _tensor, _kind, _dense_vtable())
+    if _is_plain_type(cls) and _KNOWN_RELEASE:
+        return Rule(Reading.PADDLE, _tensor, _kind, ctypes.addressof(_dense_vtable))
     if issubclass(cls, paddle.Tensor):
         return Rule(Reading.DESCRIBED, _tensor, descriptions.no_kind)
     if cls is _native.DataType:
@@ -63,23 +63,22 @@ def _has_memory(tensor: Any) -> bool:
     return bool(tensor.is_dense() and tensor._is_initialized())
 
 
-@cache
-def _dense_vtable() -> int:
-    """What marks a dense tensor's struct, or 0 if that is not laid out as expected."""
-    if paddle.__version__.partition(".")[0] != "3":
-        return 0
-    # Whatever the program's mode is, this makes an eager tensor and launches no kernel.
-    values = numpy.zeros((3, 5, 7), "int16")
-    tensor = _native.eager.Tensor(values, place=paddle.CPUPlace(), zero_copy=True)
-    impl = _words(id(tensor) + object.__basicsize__, 1)[0]
+def _learn_struct(tensor: Any) -> None:
+    """Let the core read dense tensors, if this one's struct says what its getters do.
+
+    It is one of the program's, because making a tensor in static mode crashes Paddle.
+    """
+    rank, dtype = len(tensor.shape), int(tensor.dtype)
     # The fields of `PaddleImpl` and `PaddleMemory` in core/tensors.c.
-    words = _words(impl, 29)
+    words = _words(_words(id(tensor) + object.__basicsize__, 1)[0], 29)
     counts = [word & 0xFFFFFFFF for word in (words[12], words[13], words[27])]
-    if (words[3:6], words[18:21]) != ((3, 5, 7), (35, 7, 1)) or counts != [3, 5, 3]:
-        return 0
+    found = [counts, list(words[3 : 3 + rank]), list(words[18 : 18 + rank])]
+    if found != [[rank, dtype, rank], list(tensor.shape), list(tensor.strides)]:
+        return
     memory = _words(words[28], 7)
-    on_cpu = (memory[5] & 0xFFFF, memory[6]) == (0x100, 0)
-    return words[0] if on_cpu and memory[1] == tensor.data_ptr() else 0
+    on_device = memory[5] >> 8 & 0xFF == tensor.place._type()
+    if on_device and memory[1] + words[17] == tensor.data_ptr():
+        _dense_vtable.value = words[0]
 
 
 def _words(address: int, count: int) -> tuple[int, ...]:
@@ -120,6 +119,8 @@ def _tensor(tensor: Any) -> bytes:
     facts = _facts(tensor) | {"shape": [None if n < 0 else n for n in tensor.shape]}
     if _has_memory(tensor):
         facts["strides"] = tensor.strides
+        if _KNOWN_RELEASE and facts["shape"] and not _dense_vtable.value:
+            _learn_struct(tensor)
     for layout in ("sparse_coo", "sparse_csr", "selected_rows"):
         if getattr(tensor, f"is_{layout}")():
             facts["layout"] = layout
