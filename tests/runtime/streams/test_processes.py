@@ -63,6 +63,8 @@ def test_ctrl_c_ends_the_wait_for_a_hung_kernel(script):
         def hang():
             while not batch._named.outcome.gates:
                 time.sleep(0.001)
+            # Python misses a signal that comes just before a thread blocks on a lock.
+            time.sleep(0.5)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             threading.Event().wait()
 

@@ -43,10 +43,11 @@ class Backlog:
             self.collect()
 
     def collect(self) -> None:
-        """Write finished work, oldest first. Never blocks."""
-        if not self._lock.acquire(blocking=False):
+        """Write finished work, oldest first. Never waits for a device."""
+        # Not `acquire(blocking=False)`: an interrupt after it would keep the lock.
+        if not self._entries or self._lock.locked():
             return
-        try:
+        with self._lock:
             entries = self._entries
             while entries and self._settle(*entries[0]):
                 entries.popleft()
@@ -55,11 +56,11 @@ class Backlog:
                 self._sweep()
                 self._sweep_at = max(_FIRST_SWEEP, 2 * len(entries))
             self._due_ns = records.now() + INTERVAL_NS
-        finally:
-            self._lock.release()
 
     def drain(self) -> None:
         """Wait for all work, unless the devices stop making progress."""
+        if not self._entries:
+            return
         with self._lock:
             deadline = time.monotonic() + PATIENCE_S
             pause, left = 50e-6, self._outstanding()
