@@ -116,8 +116,12 @@ def test_a_whole_layer_written_against_the_binding(to_static, inputs, record):
                 shift = traced.mean(self.linear.weight)
             if traced.sum(y) > shift:
                 y = traced.tensor_methods.exp(y)
-            for _ in range(traced.shape(x)[0]):
+            # Not `for`: when a static loop sets a new variable, Paddle 3.3.1 keeps a
+            # pointer to freed memory, and now and then returns it as the loop's result.
+            rows = traced.shape(x)[0]
+            while rows > 0:
                 y = traced.nn.functional.softmax(y + traced.arange(4.0))
+                rows = rows - 1
             return traced.split(y, 2)
 
     layer = Layer()
