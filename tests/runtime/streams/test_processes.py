@@ -58,14 +58,13 @@ def test_a_batch_that_was_never_left_is_finished_at_exit(script):
     assert done.stderr.count("ValueError: invalid literal") == 1
 
 
-def test_ctrl_c_ends_the_wait_for_a_hung_kernel(script):
-    done = script("""
+@pytest.mark.parametrize("receiver", ["main_thread", "current_thread"])
+def test_ctrl_c_ends_the_wait_for_a_hung_kernel(script, receiver):
+    done = script(f"""
         def hang():
             while not batch._named.outcome.gates:
                 time.sleep(0.001)
-            # Python misses a signal that comes just before a thread blocks on a lock.
-            time.sleep(0.5)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.pthread_kill(threading.{receiver}().ident, signal.SIGINT)
             threading.Event().wait()
 
         signal.signal(signal.SIGINT, signal.default_int_handler)

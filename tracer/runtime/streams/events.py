@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 Gate = SimpleQueue[None]
 
+# A blocked thread misses a Ctrl-C that came just before, or that another thread received.
+_SIGNAL_CHECK_S = 0.1
+
 
 class Cancelled(Exception):
     """Unwinds an instruction whose micro-batch has failed."""
@@ -197,11 +200,11 @@ class Event:
                     waiter.fail(self.outcome.error)
                 if waiter.error is not None:
                     raise Cancelled
-                left = max(0, min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
-                try:
-                    gate.get(timeout=left)
-                except Empty:
+                left = deadline - time.monotonic()
+                if left <= 0:
                     return self.is_set
+                with contextlib.suppress(Empty):
+                    gate.get(timeout=min(left, _SIGNAL_CHECK_S))
             return True
         finally:
             for gates in groups:
