@@ -1,13 +1,11 @@
 """The C scanner on arbitrary bytes, here and again under the sanitizers."""
 
 import math
-import shutil
-import subprocess
-import sysconfig
 
 import numpy as np
 import pytest
 
+from tests import sanitizers
 from tracebind.analysis import _scan
 from tracebind.analysis.timeline import CALL, LATEST
 
@@ -103,53 +101,11 @@ def test_arrays_that_are_too_short_are_refused():
         _scan.nest(np.zeros(2, CALL), 0, 1, np.zeros(1, np.uint8), b"", b"", short)
 
 
-UNDER_SANITIZERS = """
-    import importlib.util, sys
-    import pytest
-
-    name = "tracebind.analysis._scan"
-    spec = importlib.util.spec_from_file_location(name, sys.argv[1])
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[name])
-    from tracebind.analysis import timeline
-
-    assert timeline._scan.__file__ == sys.argv[1]
-    sys.exit(pytest.main(["-q", "-s", "-p", "no:cacheprovider", *sys.argv[2:]]))
-"""
-
-
-def test_the_sanitizers_find_no_fault(root, tmp_path, python):
-    if not shutil.which("gcc"):
-        pytest.skip("gcc is not installed")
-    # The sanitizer must find the C++ library at its start, to pass Arrow's exceptions on.
-    libraries = [
-        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so.6")
-    ]
-    if "/" not in libraries[0]:
-        pytest.skip("gcc has no AddressSanitizer")
-    module = tmp_path / "_scan.so"
-    flags = (
-        "-O1 -g -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all"
+def test_the_sanitizers_find_no_fault(tmp_path):
+    sanitizers.assert_clean(
+        tmp_path,
+        "analysis/_scan",
+        "analysis/_scan*.c",
+        *(__file__, "tests/analysis/readers/test_recorded.py"),
+        *("-k", "test_any or too_short or damaged_bytes"),
     )
-    includes = [f"-I{root / 'generated'}", f"-I{sysconfig.get_path('include')}"]
-    sources = (root / "tracer" / "analysis").glob("_scan*.c")
-    subprocess.run(
-        ["gcc", *flags.split(), *includes, *sources, "-o", module], check=True
-    )
-    tests = root / "tests" / "analysis"
-    done = python(
-        UNDER_SANITIZERS,
-        module,
-        *(tests / name for name in ("test_scan.py", "readers/test_recorded.py")),
-        f"--basetemp={tmp_path / 'inner'}",
-        "-k",
-        "test_any or too_short or damaged_bytes",
-        env={
-            "LD_PRELOAD": " ".join(libraries),
-            "ASAN_OPTIONS": "detect_leaks=0",
-            "PYTHONMALLOC": "malloc",
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        },
-    )
-    assert "14 passed" in done.stdout

@@ -2,17 +2,13 @@
 
 import contextlib
 import gc
-import os
-import shutil
-import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tracebind
+from tests import sanitizers
 from tests.runtime.reading import call, f
 from tracebind.generated import numpy as wrapped
 
@@ -68,45 +64,14 @@ def test_no_reference_leaks(tmp_path, options):
     assert [*map(sys.getrefcount, watched)] == counts
 
 
-def test_the_recorder_under_address_and_undefined_behaviour_sanitizers(root, tmp_path):
-    if not shutil.which("gcc"):
-        pytest.skip("needs gcc")
-    asked = ["gcc", "-print-file-name=libasan.so"]
-    library = subprocess.check_output(asked, text=True).strip()
-    if not os.path.isabs(library):
-        pytest.skip("needs gcc's AddressSanitizer")
-    package = tmp_path / "tracebind"
-    unused = shutil.ignore_patterns("_core.*.so", "__pycache__", "aten")
-    shutil.copytree(Path(tracebind.__file__).parent, package, ignore=unused)
-    flags = "-O1 -g -fPIC -shared -fno-strict-aliasing -fsanitize=address,undefined"
-    subprocess.run(
-        ["gcc", *flags.split(), "-fno-sanitize-recover=all", f"-I{root}/generated"]
-        + [f"-I{sysconfig.get_path('include')}", "-o", package / "runtime/_core.so"]
-        + sorted((root / "tracer/runtime/core").glob("*.c")),
-        check=True,
-    )
-    # C++ libraries throw through the sanitizer, so their runtime must be there first.
-    environment = os.environ | {
-        "PYTHONPATH": str(tmp_path),
-        "PYTHONMALLOC": "malloc",
-        "LD_PRELOAD": f"{library} libstdc++.so.6",
-        "ASAN_OPTIONS": "detect_leaks=0",
-    }
-    probe = "from tracebind.runtime import _core; print(_core.__file__)"
-    used = subprocess.check_output([sys.executable, "-c", probe], env=environment)
-    assert used.decode().startswith(str(package))
+def test_the_sanitizers_find_no_fault(tmp_path):
     files = ["arguments", "kernel", "spans", "controls", "storage", "memory"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider"]
-        + [f"--basetemp={tmp_path}/runs", "--capture=sys"]
+    sanitizers.assert_clean(
+        tmp_path,
+        "runtime/_core",
+        "runtime/core/*.c",
+        *(f"tests/runtime/test_{name}.py" for name in files),
+        f"tests/runtime/test_processes.py::{FORK_TEST}",
         # These measure memory, which the sanitizer changes.
-        + ["-k", "not stay_small and not page_faults"]
-        + [f"tests/runtime/test_{name}.py" for name in files]
-        + [f"tests/runtime/test_processes.py::{FORK_TEST}"],
-        cwd=root,
-        env=environment,
-        capture_output=True,
-        text=True,
-        check=False,
+        *("-k", "not stay_small and not page_faults"),
     )
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-6000:]

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from tests import sanitizers
 from tracebind.analysis.exports.pieces import (
     Decimals,
     Texts,
@@ -69,3 +70,10 @@ def test_a_failed_write_reaches_the_caller():
     file.close()
     with pytest.raises(ValueError, match="closed"):
         write_rows(file, 1, [b"a"])
+
+
+def test_the_sanitizers_find_no_fault(tmp_path):
+    module = "analysis/exports/_rows"
+    sanitizers.assert_clean(
+        tmp_path, module, f"{module}.c", __file__, "-k", "not sanitizers"
+    )

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import yaml
 
+from tests import sanitizers
 from tests.codegen.programs.building import run_source, source_of
 from tracebind import Kernel, MicroBatch, Profiler, TracerEventType
 from tracebind.analysis import load
@@ -363,3 +364,11 @@ def test_the_example(context, tmp_path, root, python, cli):
     [rank] = json.loads(cli("streams", "trace", "--json").stdout)["ranks"]
     assert rank["compute_us"] > 0 and rank["other_us"] > 0
     assert rank["races"] == []
+
+
+@pytest.mark.usefixtures("context")
+def test_the_sanitizers_find_no_fault(tmp_path):
+    module = "runtime/devices/_commands"
+    sanitizers.assert_clean(
+        tmp_path, module, f"{module}.c", __file__, "-k", "not sanitizers"
+    )
