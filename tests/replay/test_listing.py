@@ -54,7 +54,7 @@ def test_traces_and_files_merge(listed, tmp_path):
         (["--dtype", "int8"], ["numpy.sum"]),
         (["--min-calls", "2"], ["numpy.add"]),
         (["--sort", "calls", "--top", "1"], ["numpy.add"]),
-        (["--sort", "api"], ["mine.outer", "numpy.add", "numpy.sum"]),
+        (["--sort", "name"], ["mine.outer", "numpy.add", "numpy.sum"]),
     ],
 )
 def test_filters(listed, options, expected):

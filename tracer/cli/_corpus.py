@@ -12,8 +12,8 @@ import typer
 class Order(str, Enum):
     first = "first"
     calls = "calls"
-    time = "time"
-    api = "api"
+    total = "total"
+    name = "name"
 
 
 SortOption = Annotated[

@@ -24,8 +24,8 @@ _BINARY_STARTS = (b"\x1f\x8b", b"TRACEBND")
 _ORDERS: dict[str, Callable[[Call], int | str]] = {
     "first": lambda call: 0,
     "calls": lambda call: -call.calls,
-    "time": lambda call: -(call.time_ns or 0),
-    "api": lambda call: call.config.api,
+    "total": lambda call: -(call.time_ns or 0),
+    "name": lambda call: call.config.api,
 }
 
 
