@@ -160,6 +160,22 @@ def test_ranks_share_a_folder_and_a_second_run_does_not(tmp_path, out, rank, siz
         assert load(folder).info[2]["world_size"] == 3
 
 
+@pytest.mark.parametrize("started", [1, 2])
+def test_a_recorded_launcher_takes_the_world_size_from_its_ranks(script, out, started):
+    script(f"""
+        import subprocess
+        child = "from tracebind import Kernel; Kernel('os.getpid')()"
+        with Profiler("out"):
+            for rank in range({started}):
+                env = os.environ | dict(RANK=str(rank), WORLD_SIZE="2")
+                subprocess.run([sys.executable, "-c", child], env=env, check=True)
+    """)
+    info = load(out).info
+    assert [info[rank]["world_size"] for rank in sorted(info)] == [2] * started
+    assert info[0]["stopped"]
+    assert [launch.rank for launch in launches(out)] == list(range(started))
+
+
 def test_a_rerun_does_not_fill_the_gap_of_a_rank_that_never_started(script, out):
     def run(rank, value):
         source = f"with Profiler('out', rank={rank}, world_size=2): f({value})"

@@ -17,6 +17,7 @@ from ..generated.records import CALL, CHUNK, FILE_HEADER, CallType, ChunkType
 
 # Ranks that start further apart are taken for different runs.
 _SAME_RUN_NS = 3600 * 10**9
+_WORLD_KEYS = ("world_size", "job")
 
 
 def info_path(folder: Path, rank: int) -> Path:
@@ -94,6 +95,28 @@ def update_info(folder: Path, info: Mapping[str, Any]) -> None:
     _write_draft(path, info).replace(path)
 
 
+def add_rank(folder: Path, info: Mapping[str, Any]) -> None:
+    """For a launcher's child. The launcher holds one rank's file, but knows no world."""
+    if create_info(folder, info):
+        return
+    held = _read_info(folder, info["rank"])
+    if held and held.get("world_size") is None:
+        update_info(folder, held | {key: info[key] for key in _WORLD_KEYS})
+
+
+def learnt_from_ranks(folder: Path, info: Mapping[str, Any]) -> dict[str, Any]:
+    """What `add_rank` has added to this process's file."""
+    held = {} if info["world_size"] else _read_info(folder, info["rank"])
+    return {key: held[key] for key in _WORLD_KEYS if key in held}
+
+
+def _read_info(folder: Path, rank: int) -> dict[str, Any]:
+    try:
+        return dict(json.loads(info_path(folder, rank).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def _write_draft(path: Path, info: Mapping[str, Any]) -> Path:
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
@@ -117,7 +140,7 @@ def _may_join(folder: Path, info: Mapping[str, Any]) -> bool:
         apart: int = abs(other["clock"]["wall_ns"] - info["clock"]["wall_ns"])
     except (OSError, ValueError, LookupError, TypeError):
         return False
-    same = all(other.get(key) == info[key] for key in ("world_size", "job"))
+    same = all(other.get(key) == info[key] for key in _WORLD_KEYS)
     return same and apart < _SAME_RUN_NS
 
 

@@ -150,6 +150,7 @@ class Session:
         # If it fails, the disk is full or gone, and the writer has said so.
         if self.owned and self._control:
             with contextlib.suppress(OSError):
+                self.info |= folder.learnt_from_ranks(self.path, self.info)
                 folder.update_info(self.path, self.info)
 
     def _enter_step(self) -> None:
@@ -224,7 +225,7 @@ def join(ticket: str, frameworks: Frameworks) -> None:
         if rank is None or rank == facts["launcher_rank"]:
             rank = facts["rank"]
         else:
-            folder.create_info(session.path, info.run_info(rank, world_size, options))
+            folder.add_rank(session.path, info.run_info(rank, world_size, options))
         session.recording.open(session.path, rank, session._owner, file.fileno())
         current = session
         session.recording.set_active(True)
