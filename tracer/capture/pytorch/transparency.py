@@ -38,7 +38,8 @@ def transparent(op: Any, call: Launch) -> Launch:
     """Make the ops that `op` calls in its turn behave as they do with no mode."""
     if not isinstance(op, OpOverload) or not _is_dispatched(op):
         return call
-    if op.namespace != "aten" or _has_kernel(op, "CompositeImplicitAutograd"):
+    is_composite = _has_kernel(op, "CompositeImplicitAutograd")
+    if op.namespace != "aten" or is_composite or _inner_ops_count_writes(op):
         return _with_callers_keys(op, call)
     if op.is_view or torch.Tag.pointwise in op.tags:
         return call
@@ -77,6 +78,8 @@ def _with_callers_keys(op: Any, call: Launch) -> Launch:
     names += [name for name in _AUTOCAST if not _has_kernel(op, name)]
     if op.namespace != "aten":
         names += _FUNCTORCH
+    if _inner_ops_count_writes(op):
+        names.append("ADInplaceOrView")
     keys = keys_without_grad = _key_set(names)
     # Autograd's fallback, too, turns it off when an argument needs a gradient.
     if op.namespace != "aten" and not _has_kernel(op, *_AUTOGRAD_KERNELS):
@@ -91,6 +94,11 @@ def _with_callers_keys(op: Any, call: Launch) -> Launch:
             return call(*args, **kwargs)
 
     return launch
+
+
+def _inner_ops_count_writes(op: Any) -> bool:
+    """As in `_foreach_add_`. Without the count, backward misses a changed tensor."""
+    return op._schema.is_mutable and not _has_kernel(op, "ADInplaceOrView")
 
 
 def _is_dispatched(op: Any) -> bool:
