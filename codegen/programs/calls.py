@@ -33,7 +33,10 @@ class Calls:
         if api is None:
             self._check_target(call)
             name = call.text.rpartition(".")[2]
-            callee = Callee(call.text, name, None, self._module.defaults)
+            options = self._module.defaults
+            if call.text.startswith("numpy."):
+                options = replace(options, device=options.device and "cpu")
+            callee = Callee(call.text, name, None, options)
         else:
             callee = Callee(api.target, api.path[-1], None, api.options)
         if api is not None and api.declared and api.signature is not None:
@@ -57,9 +60,11 @@ class Calls:
 
     def _check_target(self, call: Name) -> None:
         if call.text and "." not in call.text:
+            apis = self._module.apis
+            nested = [api.name for api in apis if api.path[-1] == call.text]
             remedy = suggest(
-                call.text,
-                (api.name for api in self._module.apis),
+                nested[0] if nested else call.text,
+                (api.name for api in apis),
                 'give a dotted name such as numpy.add, or add it to "apis"',
             )
             self._faults.error(

@@ -1,10 +1,13 @@
 """A few instructions beside the exact waits that they need."""
 
+import inspect
 import re
 
+import numpy
 import pytest
 
 from tests.codegen.programs.building import source_of
+from tracebind.codegen.programs import effects
 
 HEAD = """\
 module: m
@@ -53,6 +56,13 @@ def waits(tmp_path, *instructions):
         "call: torch.Tensor.add_, args: [x, y]",
         "call: torch.ops.aten.add_.Tensor, args: [x, y]",
         "call: torch.nn.functional.relu, args: [x], kwargs: {inplace: true}",
+        "call: torch.nn.functional.relu, args: [x], kwargs: {inplace: y}",
+        "call: torch.nn.functional.elu, args: [x, 1.0, true]",
+        "call: numpy.clip, args: [y, 0, 1, x]",
+        "call: numpy.divmod, args: [y, y, null, x]",
+        "call: numpy.copyto, kwargs: {src: y, dst: x}",
+        "call: torch.nn.init.zeros_, kwargs: {tensor: x}",
+        "call: torch.nn.utils.clip_grad_norm_, kwargs: {max_norm: 1, parameters: [x]}",
     ],
 )
 def test_a_write_follows_reads_and_writes(tmp_path, write):
@@ -71,6 +81,9 @@ def test_a_write_follows_reads_and_writes(tmp_path, write):
     [
         "call: numpy.add, args: [x, x]",
         "call: numpy.sort, args: [x]",
+        "call: numpy.copyto, kwargs: {src: x, dst: y}",
+        "call: numpy.clip, args: [y, x, x]",
+        "call: torch.nn.functional.elu, args: [x, 1.0, false]",
         "call: fill, args: [x, y]",
         "out: x, call: k.f, args: [y]",
     ],
@@ -84,6 +97,8 @@ def test_reading_or_rebinding_needs_no_wait(tmp_path, second):
     [
         "call: numpy.reshape, args: [x, [2, 2]]",
         "call: k.f, args: [x], view_of: x",
+        "call: numpy.reshape, kwargs: {a: x, shape: [2, 2]}",
+        "call: numpy.flip, kwargs: {m: x}",
         "call: numpy.exp, args: [y], kwargs: {out: x}",
     ],
 )
@@ -129,3 +144,29 @@ def test_a_result_that_is_no_copy_is_a_view(tmp_path, copy, expected):
         "call: k.f, args: [x], writes: [x], stream: b",
     )
     assert found == [("a", "reads v after a write"), *expected]
+
+
+def positions(library, names, parameter):
+    found = {}
+    for name in names:
+        function = getattr(library, name)
+        if isinstance(function, numpy.ufunc):
+            found[name] = function.nin
+        elif inspect.isfunction(function := inspect.unwrap(function)):
+            in_order = inspect.getfullargspec(function).args
+            if parameter in in_order:
+                found[name] = in_order.index(parameter)
+    return found
+
+
+def test_out_is_looked_for_where_numpy_takes_it():
+    names = [name for name in effects._OUT_AT if hasattr(numpy, name)]
+    found = positions(numpy, names, "out")
+    assert len(found) > 130 and found.items() <= effects._OUT_AT.items()
+
+
+@pytest.mark.frameworks
+def test_inplace_is_looked_for_where_pytorch_takes_it():
+    library = pytest.importorskip("torch.nn.functional", reason="needs PyTorch")
+    names = [name for name in vars(library) if not name.startswith("_")]
+    assert positions(library, names, "inplace") == effects._INPLACE_AT

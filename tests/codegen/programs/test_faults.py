@@ -138,3 +138,10 @@ def test_a_damaged_spec_gives_faults_or_valid_python(tmp_path):
         except SpecError as error:
             assert error.faults
     assert built > 5
+
+
+def test_a_short_name_is_pointed_to_the_api_in_a_submodule(tmp_path):
+    entry = '{name: nn.functional.relu, target: k.relu, signature: "(x)"}'
+    text = spec("call: relu, args: [x]").replace("apis:\n", f"apis:\n  - {entry}\n")
+    [(_, message)] = faults(tmp_path, text)
+    assert 'did you mean "nn.functional.relu"?' in message

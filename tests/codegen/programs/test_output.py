@@ -1,5 +1,6 @@
 """The generated functions: their text, their types and their odd names."""
 
+import re
 import subprocess
 import sys
 
@@ -104,3 +105,15 @@ def test_the_schema_accepts_valid_programs_and_no_typo(text):
         jsonschema.validate(
             yaml.safe_load(text.replace("stream:", "strem:"))["programs"], SCHEMA
         )
+
+
+def test_the_specs_device_is_not_given_to_numpy(tmp_path):
+    text = "device: opencl\n" + PIPELINE.replace("numpy.tanh", "k.tanh")
+    devices = re.findall(
+        r'Kernel\(\s*"([\w.]+)"[^)]*device="(\w+)"', source_of(tmp_path, text)
+    )
+    assert dict(devices) == {
+        "numpy.matmul": "cpu",
+        "k.tanh": "opencl",
+        "numpy.negative": "cpu",
+    }
