@@ -207,3 +207,17 @@ def test_the_example_trains(python, cli, root, tmp_path):
     events = {row["event"] for row in trace.rows("SELECT DISTINCT event FROM spans")}
     assert events == {"Dataloader", "Forward", "Backward", "Optimization"}
     assert "No arguments were recorded" in cli("summary", "out").stdout
+
+
+def test_a_killed_run_says_that_paddles_launches_are_missing(python, tmp_path):
+    source = """
+        import os, paddle, tracebind
+
+        with tracebind.Profiler("out", capture="paddle"):
+            paddle.ones([2]).tanh()
+            os.kill(os.getpid(), 9)
+    """
+    python(source, code=-9)
+    warnings = " ".join(load(tmp_path / "out").warnings)
+    assert "those of the last window are missing" in warnings
+    assert "Only calls through" not in warnings

@@ -14,6 +14,10 @@ from .process import RecordedProcess
 from .segment import MAGIC, check_version, parse_object, read_header
 
 _NAME = re.compile(r"rank(\d{1,9})\.(\d{1,10})\.(.+)\.(\d+)\.tbtrace")
+_PADDLE_UNWRITTEN = (
+    "the recording has not stopped, and Paddle keeps its launches in memory until an "
+    "active window ends, so those of the last window are missing"
+)
 _FILTERS = (
     "include_apis",
     "exclude_apis",
@@ -46,6 +50,7 @@ def folder_notes(path: Path, parts: Sequence[Part]) -> list[str]:
     surveys = [found for part in parts for found in part.timeline.surveys]
     explained = any("trace is empty" in text for p in parts for text in p.warnings)
     explained |= any(process.lost for part in parts for process in part.processes)
+    explained |= _PADDLE_UNWRITTEN in notes
     if not explained and not any(found.launches or found.spans for found in surveys):
         notes.append(
             f"{path}: the trace is empty. Only calls through generated wrappers are "
@@ -142,6 +147,8 @@ def _left_out(info: Mapping[str, Any]) -> Iterator[str]:
     options = info.get("options")
     if not isinstance(options, dict):
         return
+    if options.get("capture") == "paddle" and not info.get("stopped"):
+        yield _PADDLE_UNWRITTEN
     rate = options.get("sample_rate")
     if isinstance(rate, float) and 0 <= rate < 1:
         yield f"{100 * rate:g}% of launches were sampled; counts and times are of those alone"
