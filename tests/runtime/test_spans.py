@@ -5,6 +5,7 @@ import inspect
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import tracebind
@@ -214,6 +215,14 @@ def test_instants_and_counters(out):
     assert (instant.name, instant.step) == ("saved", 1)
     assert json.loads(instant.args) == {"path": "a\nb", "loss": "nan", "to": "object"}
     assert (counter.name, counter.value, counter.step) == ("loss", 0.25, 1)
+
+
+def test_an_instant_keeps_numpy_numbers(out):
+    numbers = {"a": np.float32(0.5), "b": np.int64(3), "c": np.float64("inf")}
+    with tracebind.Profiler(out):
+        tracebind.record_instant("e", **numbers, d=True)
+    (instant,) = rows(out, "instants")
+    assert repr(json.loads(instant.args)) == "{'a': 0.5, 'b': 3, 'c': 'inf', 'd': True}"
 
 
 def test_a_counter_is_checked_when_off_and_silent_in_a_simulation(out):

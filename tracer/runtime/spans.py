@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import json
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import Any, Generic, TypeVar
@@ -114,7 +116,7 @@ def record_iterable(
 def record_instant(
     name: str, event: IntEnum = TracerEventType.UserDefined, /, **args: object
 ) -> None:
-    """Mark this moment. An argument that is not JSON is recorded as its type's name."""
+    """Mark this moment. What is neither JSON nor a number is kept as its type's name."""
     if _core.wants(RecordEvent(name, event)):
         plain = {key: _plain(value) for key, value in args.items()}
         tail = {"name": name, "event": event.name, "args": plain}
@@ -133,7 +135,11 @@ def _here() -> tuple[int, int, int]:
     return records.now(), records.thread_id(), records.current_step()
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> object:
+    if not isinstance(value, int) and isinstance(value, numbers.Real):
+        # NumPy's scalars. Its `timedelta64` is an `Integral` that may hold no number.
+        with contextlib.suppress(TypeError, OverflowError):
+            value = int(value) if isinstance(value, numbers.Integral) else float(value)
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError, RecursionError):
