@@ -51,6 +51,7 @@ def test_traces_and_files_merge(listed, tmp_path):
     ("options", "expected"),
     [
         (["--api", "numpy.*", "--exclude", "*.sum"], ["numpy.add"]),
+        (["--api", "add", "--api", "s*", "--exclude", "sum"], ["numpy.add"]),
         (["--dtype", "int8"], ["numpy.sum"]),
         (["--min-calls", "2"], ["numpy.add"]),
         (["--sort", "calls", "--top", "1"], ["numpy.add"]),

@@ -276,6 +276,11 @@ def test_saved_values_must_be_plain_files_that_fit(replay, tmp_path, kind):
         'numpy.matmul(Tensor([100000, 2],"int8"), Tensor([2, 100000],"int8"), )',
         'numpy.inner(Tensor([100000, 2],"int8"), Tensor([100000, 2],"int8"), )',
         'torch.embedding(Tensor([2, 100000],"float32"), Tensor([100000],"int64"), )',
+        'numpy.add(Tensor([15000, 1],"float64"), Tensor([15000],"float64"), )',
+        'numpy.pad(Tensor([2, 2],"float64"), 100000, )',
+        'numpy.pad(Tensor([2, 2],"float64"), mode="edge", pad_width=tuple(0,100000,), )',
+        'torch.nn.functional.pad(Tensor([100000, 2],"float32"), list[0,100000,], )',
+        'paddle.nn.functional.one_hot(Tensor([100000],"int64"), 100000, )',
         "numpy.arange(1e12)",
         "numpy.eye(1000000)",
         "numpy.linspace(0, 1, 100000000000)",
@@ -291,6 +296,11 @@ def test_a_long_inner_axis_is_not_taken_for_a_large_product(replay):
     line = (
         'numpy.matmul(Tensor([9, 2, 100000],"int8"), Tensor([9, 100000, 2],"int8"), )'
     )
+    assert replay([line], "--max-memory", "5MB").passed
+
+
+def test_padding_one_axis_is_not_taken_for_padding_all(replay):
+    line = "numpy.pad(Tensor('numpy', [2, 2], 'int8'), ((0, 0), (50000, 50000)))"
     assert replay([line], "--max-memory", "5MB").passed
 
 

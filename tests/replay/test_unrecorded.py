@@ -88,6 +88,30 @@ def test_numpy_values_that_matter_pass_or_skip(replay, options):
     assert "'bins' matter; record with save_values" in done.skipped["test_digitize_1"]
 
 
+def test_weights_and_masks(replay):
+    x = numpy.arange(200.0).reshape(5, 40)
+    with tracebind.Profiler("trace"):
+        np.cov(x, aweights=numpy.ones(40)), np.ix_(x[0] > 10, x[0] > 10)
+    done = replay("trace")
+    assert (done.passed, done.failed) == (["test_ix_1"], {})
+    assert "'aweights' matter" in done.skipped["test_cov_1"]
+
+
+@pytest.mark.frameworks
+def test_sparse_gradients_and_masks_in_pytorchs_own_trace(replay):
+    torch = framework("torch")
+    table = torch.nn.Embedding(20, 4, sparse=True)
+    x = torch.arange(30.0, requires_grad=True)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        table(torch.tensor([1, 0, 19])).sum().backward()
+        torch.optim.SparseAdam(table.parameters()).step()
+        x.masked_select(x > 27).sum().backward()
+    profile.export_chrome_trace("trace.json")
+    done = replay("trace.json")
+    assert not done.failed and len(done.passed) > 10
+    assert done.skipped["test_coalesce_1"] == "needs a sparse tensor"
+
+
 def test_a_guess_hides_no_failure_that_it_cannot_cause(replay):
     ints, wrong = "Tensor('numpy', [{}], 'int64')", "Tensor('numpy', [9], 'float32')"
     done = replay(
@@ -113,6 +137,7 @@ def test_paddle_values_that_matter_and_graphs(replay):
         P.topk(x, tensor(5)), P.unsqueeze(x, tensor([0]))
         P.split(x, [tensor(1), tensor(5)], 1), P.tile(x, tensor([2, 5]))
         P.nn.functional.affine_grid(paddle.ones([1, 2, 3]), tensor([1, 3, 5, 7]))
+        P.clip(x, tensor(-1.0), tensor(1.0))
         P.grad((x * x).sum(), x), P.tensor_methods.backward((x * x).sum())
     done = replay("trace")
     assert not done.failed and "0 refused" in done.out

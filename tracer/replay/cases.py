@@ -35,6 +35,12 @@ _UNKNOWN_DEVICE = "unknown"
 _UNDEFINED = re.compile(r"empty|^resize")
 _IN_PLACE = re.compile(r".*[^_]_|__(setitem|i(add|sub|mul|truediv))__")
 _NEEDS_VALUES = re.compile(r"^(linalg_)?cholesky$")
+# PyTorch's own traces give no layout, so the op's name must tell.
+_NEEDS_SPARSE = re.compile(
+    r"torch\.ops\.aten\.(_?(indices|values|coalesced?_?|nnz)|is_coalesced"
+    r"|(crow|ccol|row|col)_indices|sparse_(mask|resize\w*)|_sparse_(addmm|mm|sum\w*"
+    r"|sparse_matmul|(log_)?softmax\w*)|hspmm|smm|sspaddmm)\.\w+"
+)
 _NEEDS_GRAPH = re.compile(
     r"(torch|paddle)\.(Tensor\.|autograd\.)?(backward|grad|jacobian|hessian)"
 )
@@ -211,6 +217,8 @@ class _Planner:
             raise Skip("it never finished, and may crash or hang; see --in-flight")
         if _NEEDS_GRAPH.fullmatch(known.target):
             raise Skip("needs the autograd graph behind its inputs, which no trace has")
+        if _NEEDS_SPARSE.fullmatch(known.target):
+            raise Skip("needs a sparse tensor")
         cap = self._options.max_memory
         if (needed := footprint(known.operation, call)) > cap:
             amount = size(needed) if needed < 2**60 else "over 1 EiB"

@@ -22,6 +22,7 @@ _COUNTED = re.compile(
 )
 _SQUARE = re.compile(r"^(eye|identity|tri|tri[lu]_indices)$")
 _REPEATED = re.compile(r"(^|_)(tile|repeat)(_|$)")
+_PADDED = re.compile(r"(^|_)pad([123]d|_nd)?$")
 _OUTER = re.compile(r"^(outer|kron|ger|meshgrid|cartesian_prod)$")
 _PRODUCT = re.compile(r"^(matmul|(add|badd)?b?mm|(tensor)?dot|inner|linear|cdist)$")
 _UNKNOWN_ITEMSIZE = 4
@@ -43,7 +44,8 @@ def footprint(operation: str, call: Call) -> int:
     recorded = sum(_elements(t) * _itemsize(t) for t in tensors_in(list(call.result)))
     asked = _asked(operation, values, inputs)
     if not call.result:
-        asked = max(asked, _broadcast(inputs)) * _UNKNOWN_ITEMSIZE
+        widest = max(map(_itemsize, inputs), default=_UNKNOWN_ITEMSIZE)
+        asked = max(asked, _broadcast(inputs)) * max(widest, _UNKNOWN_ITEMSIZE)
     return sum(map(span, inputs)) + max(recorded, asked)
 
 
@@ -62,6 +64,10 @@ def _asked(operation: str, values: list[Value], inputs: list[Tensor]) -> int:
     if operation == "embedding" and len(inputs) == 2:
         indices, table = sorted(inputs, key=lambda tensor: "float" in tensor.dtype)
         return _elements(indices) * math.prod(size or 0 for size in table.shape[1:])
+    if operation == "one_hot" and inputs and counts:
+        return _elements(inputs[0]) * counts[0]
+    if _PADDED.search(operation) and inputs and (counts or shapes):
+        return _padded(inputs[0], next(filter(None, map(_counts_in, values)), [0]))
     if _REPEATED.search(operation):
         times = shapes[:1] or counts[:1]
         return math.prod([*map(_elements, inputs[:1]), *times])
@@ -85,6 +91,26 @@ def _multiplied(left: Tensor, right: Tensor) -> int:
     inner = inner or max((size or 1 for size in shared), default=1)
     batches = [math.prod(size or 1 for size in t.shape[:-2]) for t in (left, right)]
     return _elements(left) * _elements(right) // (inner * inner * min(batches) or 1)
+
+
+def _padded(tensor: Tensor, flat: list[int]) -> int:
+    """Libraries order the axes differently, so the larger reading counts."""
+    sizes = [size or 1 for size in tensor.shape]
+    added = [sum(flat[at : at + 2]) for at in range(0, len(flat), 2)]
+    if len(flat) == 1:
+        added = [2 * flat[0]] * len(sizes)
+    elif len(flat) == 2 and tensor.library == "numpy":
+        added *= len(sizes)
+    orders = (sizes, sizes[::-1]) if len(added) == len(sizes) else (sizes[::-1],)
+    return max(
+        math.prod(map(sum, zip_longest(order, added, fillvalue=0))) for order in orders
+    )
+
+
+def _counts_in(value: Value) -> list[int]:
+    if isinstance(value, (list, tuple)):
+        return [count for item in value[:64] for count in _counts_in(item)][:64]
+    return [] if (count := _count(value)) is None else [count]
 
 
 def _steps(values: list[Value]) -> int:

@@ -24,12 +24,14 @@ _SETTING = re.compile(
     r"|perm|bins|offsets?|factor|destination|maxlen|minlength|num|n)"
     r"|nums?_.*|cu_seqlens.*|[kMN]"
 )
-_CONSTRAINED = re.compile(r"p|probs?|q|std|eps(ilon)?|range|rate|low|high")
+_CONSTRAINED = re.compile(
+    r"p|probs?|q|std|eps(ilon)?|range|rate|low|high|min|max|aweights"
+)
 _DATA = re.compile(
     r"[abxy]\d?|self|input|other|arr(ays?)?|tensors?|src|dst|out|values?"
 )
 # As many values must be given as the mask selects.
-_FILLS_A_MASK = re.compile(r"setitem|index_put|masked_scatter")
+_FILLS_A_MASK = re.compile(r"setitem|index_put|masked_scatter|masked_select_backward")
 
 
 @dataclass(frozen=True)

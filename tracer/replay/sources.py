@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..codegen.model import op_name
 from ..configs.distinct import Distinct, Ignored, arguments_of, tensors_in
 from ..configs.files import encoding_of, read_calls
 from ..configs.parser import Call
@@ -31,7 +32,7 @@ _ORDERS: dict[str, Callable[[Call], int | str]] = {
 
 @dataclass(frozen=True)
 class Selection:
-    """Which calls to keep. Patterns match an API's whole name."""
+    """Which calls to keep. Patterns match an API's whole name, or its op's."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -42,9 +43,13 @@ class Selection:
     top: int | None = None
 
     def keeps_api(self, api: str) -> bool:
-        if self.include and not any(fnmatchcase(api, each) for each in self.include):
-            return False
-        return not any(fnmatchcase(api, each) for each in self.exclude)
+        def matches(patterns: Sequence[str]) -> bool:
+            return any(
+                fnmatchcase(api, each) or fnmatchcase(op_name(api), each)
+                for each in patterns
+            )
+
+        return (not self.include or matches(self.include)) and not matches(self.exclude)
 
     def keeps(self, call: Call) -> bool:
         if not self.keeps_api(call.config.api):
