@@ -24,6 +24,7 @@ ROUNDS = 81
 A, B = numpy.ones((4, 4)), numpy.ones((4, 4))
 
 FEATURES: dict[str, dict[str, Any]] = {
+    "the default options": {},
     "record_args=False": {"record_args": False},
     "sample_rate=0.01": {"sample_rate": 0.01},
     "excluded by a filter": {"exclude_apis": "numpy.add"},
