@@ -17,7 +17,10 @@ FLAGS += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def assert_clean(folder, module, sources, *selection):
-    """`module` is a path in the package, and `sources` a pattern in `tracer/`."""
+    """Returns pytest's output.
+
+    `module` is a path in the package, and `sources` a pattern in `tracer/`.
+    """
     environment = os.environ | {
         "PYTHONPATH": str(folder),
         "PYTHONMALLOC": "malloc",
@@ -41,6 +44,7 @@ def assert_clean(folder, module, sources, *selection):
     )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-6000:]
     assert " passed" in done.stdout
+    return done.stdout
 
 
 def _sanitizer_library():
