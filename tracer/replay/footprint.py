@@ -44,8 +44,8 @@ def footprint(operation: str, call: Call) -> int:
     recorded = sum(_elements(t) * _itemsize(t) for t in tensors_in(list(call.result)))
     asked = _asked(operation, values, inputs)
     if not call.result:
-        widest = max(map(_itemsize, inputs), default=_UNKNOWN_ITEMSIZE)
-        asked = max(asked, _broadcast(inputs)) * max(widest, _UNKNOWN_ITEMSIZE)
+        widest = max([_UNKNOWN_ITEMSIZE, *map(_itemsize, inputs)])
+        asked = max(asked, _broadcast(inputs)) * widest
     return sum(map(span, inputs)) + max(recorded, asked)
 
 

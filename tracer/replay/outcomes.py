@@ -84,7 +84,7 @@ def _shaped_by_values(operation: str, config: Config, inputs: list[Tensor]) -> b
         return len(arguments_of(config)) == 1
     if operation in ("histogram", "histogram_bin_edges"):
         return any(isinstance(value, str) for value in arguments_of(config))
-    if operation.rstrip("_") == "ix":
+    if operation == "ix":
         return any(tensor.dtype == "bool" for tensor in inputs)
     if _MASKED.search(operation):
         return any(tensor.dtype in ("bool", "uint8") for tensor in inputs[1:])
